@@ -1,0 +1,99 @@
+//! Runs one scenario, and proves that it did the work.
+
+use crate::game::{Body, Drone, PRECISION, Stick, Workload};
+use crate::scenario::{Name, Rng, Scenario};
+use crate::session::{Figures, Pilot, Session};
+use anyhow::{Result, ensure};
+use retick::{Server, State, View, World};
+use std::cell::Cell;
+use std::hint::black_box;
+use std::rc::Rc;
+
+const WARM_UP_TICKS: u32 = 120;
+const MEASURED_TICKS: u32 = 600;
+const SETTLE_TICKS: u32 = 120;
+
+/// The JSON line of a run.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Outcome {
+    pub library: String,
+    pub scenario: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub verified: bool,
+}
+
+struct Players(Vec<(Rng, Stick)>);
+
+impl Pilot<Workload> for Players {
+    fn input(&mut self, client: usize, tick: u32) -> Stick {
+        let (rng, stick) = &mut self.0[client];
+        if tick % 15 == 1 {
+            let mut axis = || (rng.next() % 3) as i8 - 1;
+            *stick = Stick { x: axis(), z: axis() };
+        }
+        *stick
+    }
+
+    fn draw(view: &View) {
+        view.iter::<Drone>().for_each(|(_, drone)| _ = black_box(drone.position));
+        view.iter::<Body>().for_each(|(_, body)| _ = black_box(body.position));
+    }
+}
+
+pub fn run(name: Name) -> Result<Outcome> {
+    let (scenario, moving) = (Scenario::new(name), Rc::new(Cell::new(true)));
+    let server = Server::new(Workload { scenario, moving: moving.clone() });
+    let players = (0..scenario.clients).map(|n| (Rng::new(1_000_000 + n), Stick::default()));
+    let links = (0..scenario.clients).map(|n| scenario.link(n));
+    let mut session = Session::new(server, Players(players.collect()), links);
+
+    while session.peers.iter().any(|peer| peer.client.view().entities().len() < scenario.entities())
+    {
+        ensure!(session.tick < 1_200, "the clients never got the whole world");
+        session.run(1);
+    }
+    session.run(WARM_UP_TICKS);
+    let figures = session.measure(MEASURED_TICKS);
+    moving.set(false);
+    session.run(SETTLE_TICKS);
+
+    let world = session.server.world();
+    let verdict =
+        session.peers.iter().try_for_each(|peer| verify(world, peer.client.view(), &scenario));
+    Ok(Outcome {
+        library: concat!("retick ", env!("CARGO_PKG_VERSION")).into(),
+        scenario: name.to_string(),
+        figures,
+        verified: verdict.inspect_err(|reason| eprintln!("not verified: {reason}")).is_ok(),
+    })
+}
+
+/// Compares the values themselves, so that the proof does not rest on the library's own check.
+fn verify(world: &World, view: &View, scenario: &Scenario) -> Result<()> {
+    let close = |a: &[f32], b: &[f32]| a.iter().zip(b).all(|(a, b)| (a - b).abs() <= PRECISION);
+    let shown = view.entities().len();
+    ensure!(shown == scenario.entities(), "a client shows {shown} entities");
+    let predicted = view.entities().filter(|&entity| view.is_predicted(entity)).count();
+    ensure!(predicted == scenario.bodies as usize, "a client predicts {predicted} bodies");
+    ensure!(
+        world.iter::<Body>().all(|(_, body)| body.position[2] != 0.0),
+        "a body was never steered"
+    );
+    agree(world, view, |a: &Drone, b| {
+        close(&a.position, &b.position) && close(&[a.yaw], &[b.yaw]) && a.health == b.health
+    })?;
+    agree(world, view, |a: &Body, b| {
+        close(&a.position, &b.position) && close(&a.velocity, &b.velocity)
+    })
+}
+
+fn agree<T: State>(world: &World, view: &View, same: impl Fn(&T, &T) -> bool) -> Result<()> {
+    for (entity, value) in world.iter::<T>() {
+        ensure!(
+            view.get(entity).is_some_and(|shown| same(&value, shown)),
+            "a client has {entity} wrong"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! The workloads and their random numbers.
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Name {
+    /// 16 clients and 1,000 moving drones.
+    Crowd,
+    /// 64 clients and 10,000 drones, of which a tenth move.
+    City,
+    /// One client predicts 1,000 bodies, and is right.
+    RewindClean,
+    /// The same, and the server contradicts it in every tick.
+    RewindDirty,
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.to_possible_value().unwrap_or_default().get_name())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Scenario {
+    pub clients: u32,
+    pub drones: u32,
+    /// Drone `n` moves if `n` is a multiple of this.
+    pub moving_every: u32,
+    /// Predicted bodies for each client.
+    pub bodies: u32,
+    /// Whether the server pushes bodies in a way that clients cannot foresee.
+    pub nudge: bool,
+}
+
+impl Scenario {
+    pub fn new(name: Name) -> Self {
+        let crowd = Self { clients: 16, drones: 1_000, moving_every: 1, bodies: 1, nudge: false };
+        let rewind = Self { clients: 1, drones: 0, bodies: 1_000, ..crowd };
+        match name {
+            Name::Crowd => crowd,
+            Name::City => Self { clients: 64, drones: 10_000, moving_every: 10, ..crowd },
+            Name::RewindClean => rewind,
+            Name::RewindDirty => Self { nudge: true, ..rewind },
+        }
+    }
+
+    pub fn entities(&self) -> usize {
+        (self.drones + self.clients * self.bodies) as usize
+    }
+
+    /// A client's one-way delay in ticks, and its loss in percent.
+    pub fn link(&self, client: u32) -> (u32, u32) {
+        if self.drones == 0 { (5, 0) } else { (2 + client % 4, 1) }
+    }
+}
+
+/// xorshift32, as the peers have it.
+#[derive(Clone, Default)]
+pub struct Rng(u32);
+
+impl Rng {
+    pub fn new(n: u32) -> Self {
+        Self((n + 1).wrapping_mul(2_654_435_761))
+    }
+
+    pub fn next(&mut self) -> u32 {
+        self.0 ^= self.0 << 13;
+        self.0 ^= self.0 >> 17;
+        self.0 ^= self.0 << 5;
+        self.0
+    }
+}

@@ -1,0 +1,168 @@
+//! A server and its clients in lock step, with a stopwatch around everything that they do.
+//!
+//! The lab is not used here, because its links and timing must be those of the peers.
+
+use crate::scenario::Rng;
+use retick::{Channel, Client, Event, Game, PlayerId, Server, ServerEvent, View};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// One direction of a link.
+struct Pipe {
+    delay: u32,
+    loss_percent: u32,
+    rng: Rng,
+    in_flight: VecDeque<(u32, Channel, Vec<u8>)>,
+    /// Lost ones included.
+    bytes: usize,
+}
+
+impl Pipe {
+    fn new((delay, loss_percent): (u32, u32), seed: u32) -> Self {
+        Self { delay, loss_percent, rng: Rng::new(seed), in_flight: VecDeque::new(), bytes: 0 }
+    }
+
+    fn send(&mut self, tick: u32, channel: Channel, bytes: &[u8]) {
+        assert!(channel != Channel::Datagram || bytes.len() <= 1_200, "an oversized datagram");
+        self.bytes += bytes.len();
+        if channel != Channel::Datagram || self.rng.next() % 100 >= self.loss_percent {
+            self.in_flight.push_back((tick + self.delay, channel, bytes.to_vec()));
+        }
+    }
+
+    fn arrived(&self, tick: u32) -> impl Iterator<Item = (Channel, &[u8])> {
+        let arrived = self.in_flight.iter().take_while(move |(due, ..)| *due <= tick);
+        arrived.map(|(_, channel, bytes)| (*channel, &bytes[..]))
+    }
+
+    fn discard_arrived(&mut self, tick: u32) {
+        self.in_flight.retain(|(due, ..)| *due > tick);
+    }
+}
+
+pub struct Peer<G: Game> {
+    pub client: Client<G>,
+    pub player: PlayerId,
+    down: Pipe,
+    up: Pipe,
+}
+
+/// What the players of a workload do.
+pub trait Pilot<G: Game> {
+    fn input(&mut self, client: usize, tick: u32) -> G::Input;
+
+    /// Reads every displayed position once.
+    fn draw(view: &View);
+}
+
+/// Means over the measured ticks, for one client where that applies.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Figures {
+    pub server_us: f64,
+    pub client_us: f64,
+    pub down_bytes: f64,
+    pub up_bytes: f64,
+    pub rollbacks: f64,
+    pub replayed_ticks: f64,
+}
+
+pub struct Session<G: Game, P> {
+    pub server: Server<G>,
+    pub peers: Vec<Peer<G>>,
+    pub tick: u32,
+    pilot: P,
+    server_time: Duration,
+    client_time: Duration,
+    events: (Vec<ServerEvent>, Vec<Event>),
+}
+
+impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
+    /// Each link is a one-way delay in ticks and a loss in percent.
+    pub fn new(mut server: Server<G>, pilot: P, links: impl Iterator<Item = (u32, u32)>) -> Self {
+        let peers = (0..).zip(links).map(|(n, link)| Peer {
+            client: Client::new(server.game().clone()),
+            player: server.connect(Duration::ZERO),
+            down: Pipe::new(link, 2_000_000 + n),
+            up: Pipe::new(link, 3_000_000 + n),
+        });
+        let (peers, zero) = (peers.collect(), Duration::ZERO);
+        Self {
+            server,
+            peers,
+            tick: 0,
+            pilot,
+            server_time: zero,
+            client_time: zero,
+            events: Default::default(),
+        }
+    }
+
+    pub fn run(&mut self, ticks: u32) {
+        (0..ticks).for_each(|_| self.step());
+    }
+
+    fn step(&mut self) {
+        let now = Duration::from_secs(self.tick.into()) / self.server.tick_rate();
+        self.tick += 1;
+        let (tick, server) = (self.tick, &mut self.server);
+        let began = Instant::now();
+        for peer in &self.peers {
+            for (channel, bytes) in peer.up.arrived(tick) {
+                let _ = server.receive(now, peer.player, channel, bytes);
+            }
+        }
+        server.update(now, &mut self.events.0);
+        self.server_time += began.elapsed();
+        while let Some((player, channel, bytes)) = server.poll_transmit() {
+            self.peers[player.0 as usize].down.send(tick, channel, bytes);
+        }
+
+        for (n, Peer { client, down, up, .. }) in self.peers.iter_mut().enumerate() {
+            let input = self.pilot.input(n, tick);
+            let began = Instant::now();
+            for (channel, bytes) in down.arrived(tick) {
+                let _ = client.receive(now, channel, bytes);
+            }
+            client.update(now, input, &mut self.events.1);
+            P::draw(client.view());
+            self.client_time += began.elapsed();
+            down.discard_arrived(tick);
+            up.discard_arrived(tick);
+            while let Some((channel, bytes)) = client.poll_transmit() {
+                up.send(tick, channel, bytes);
+            }
+        }
+        self.events.0.clear();
+        self.events.1.clear();
+    }
+
+    pub fn measure(&mut self, ticks: u32) -> Figures {
+        let before = self.totals();
+        self.run(ticks);
+        let after = self.totals();
+        let (clients, ticks) = (self.peers.len() as f64, f64::from(ticks));
+        let mean =
+            |total: usize, over: f64| ((after[total] - before[total]) / over * 10.0).round() / 10.0;
+        Figures {
+            server_us: mean(0, ticks),
+            client_us: mean(1, ticks * clients),
+            down_bytes: mean(2, ticks * clients),
+            up_bytes: mean(3, ticks * clients),
+            rollbacks: mean(4, clients),
+            replayed_ticks: mean(5, clients),
+        }
+    }
+
+    /// In the order of [`Figures`].
+    fn totals(&self) -> [f64; 6] {
+        let sum = |of: fn(&Peer<G>) -> u64| self.peers.iter().map(of).sum::<u64>() as f64;
+        [
+            self.server_time.as_secs_f64() * 1e6,
+            self.client_time.as_secs_f64() * 1e6,
+            sum(|peer| peer.down.bytes as u64),
+            sum(|peer| peer.up.bytes as u64),
+            sum(|peer| peer.client.stats().rollbacks),
+            sum(|peer| peer.client.stats().replayed_ticks),
+        ]
+    }
+}

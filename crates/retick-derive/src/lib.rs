@@ -1,0 +1,31 @@
+//! The derive macros of `retick`. They only describe a type; `retick` holds the logic and the
+//! documentation.
+
+mod attributes;
+mod field;
+mod record;
+
+use attributes::Role;
+use proc_macro::TokenStream;
+use syn::{DeriveInput, Error, parse_macro_input};
+
+/// Makes a struct a component.
+#[proc_macro_derive(State, attributes(net))]
+pub fn state(item: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(item as DeriveInput);
+    record::derive(&item, Role::State).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// Makes a struct a player's input.
+#[proc_macro_derive(Input, attributes(net))]
+pub fn input(item: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(item as DeriveInput);
+    record::derive(&item, Role::Input).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// Lets a struct or an enum be a field of a component or an input.
+#[proc_macro_derive(Field, attributes(net))]
+pub fn field(item: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(item as DeriveInput);
+    field::derive(&item).unwrap_or_else(Error::into_compile_error).into()
+}

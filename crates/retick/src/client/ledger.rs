@@ -1,0 +1,155 @@
+//! One store of confirmed state: its blocks, and where each entity was at each tick.
+//!
+//! Only packets write here. An entity's *tenures* come from the blocks that it joins and from the
+//! notices that it has left. They carry the server's own ticks, so the order in which they arrive
+//! does not matter.
+
+use crate::field::rows_of;
+use crate::time::Tick;
+use crate::wire::segment::Segment;
+use crate::wire::{Frame, Frames};
+use crate::world::{Departure, Entity, Map};
+use smallvec::SmallVec;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use triomphe::Arc;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    Row {
+        block: u32,
+        row: u8,
+    },
+    /// In the other store.
+    Released,
+    Gone(Departure),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tenure {
+    pub from: Tick,
+    pub place: Place,
+}
+
+#[derive(Default)]
+pub(super) struct Block {
+    pub frames: Frames,
+    /// The server builds on no frame before this one again.
+    floor: Tick,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub blocks: Vec<Block>,
+    /// Each list ascends.
+    tenures: Map<Entity, SmallVec<[Tenure; 1]>>,
+    /// The tenures that the view has not acted on.
+    agenda: BinaryHeap<Reverse<(Tick, Entity)>>,
+    /// The entities that have a tenure to forget, and the tick after which they do.
+    expiry: VecDeque<(Tick, Entity)>,
+}
+
+/// How much history to keep.
+#[derive(Clone, Copy)]
+pub(super) struct Retention {
+    /// The client itself reads nothing before this tick.
+    pub read_from: Tick,
+    /// How far before a block's floor an overtaken packet may still reach.
+    pub reorder_ticks: u64,
+    /// Nobody needs anything before this tick.
+    pub horizon: Tick,
+}
+
+impl Ledger {
+    pub fn insert(&mut self, index: u32, segment: Segment, keep: Retention) {
+        let Segment { mut frame, joined, floor } = segment;
+        if self.blocks.len() <= index as usize {
+            self.blocks.resize_with(index as usize + 1, Block::default);
+        }
+        // A change of members is repeated until it is acknowledged. Keeping one copy lets readers
+        // tell by a pointer that nothing has changed.
+        let known = self.blocks[index as usize].frames.at_or_before(frame.tick);
+        match known.filter(|known| known.members.is_same(&frame.members, joined)) {
+            Some(known) if Arc::ptr_eq(&known.members, &frame.members) => {}
+            Some(known) => frame.members = known.members.clone(),
+            None => rows_of(joined).for_each(|row| {
+                let place = Place::Row { block: index, row: row as u8 };
+                self.enter(
+                    frame.members.ids[row],
+                    Tenure { from: frame.members.since[row], place },
+                );
+            }),
+        }
+        let block = &mut self.blocks[index as usize];
+        block.floor = block.floor.max(floor.unwrap_or_default());
+        block.frames.insert(frame);
+        let needed = keep.read_from.min(block.floor - keep.reorder_ticks);
+        block.frames.forget_before(needed.max(keep.horizon));
+    }
+
+    /// Empties a block that the server had closed by `tick`, unless its number is in use again.
+    pub fn close(&mut self, index: u32, tick: Tick) {
+        let block = self.blocks.get_mut(index as usize);
+        if let Some(block) =
+            block.filter(|block| block.frames.newest().is_some_and(|f| f.tick <= tick))
+        {
+            *block = Block::default();
+        }
+    }
+
+    pub fn enter(&mut self, entity: Entity, tenure: Tenure) {
+        let tenures = self.tenures.entry(entity).or_default();
+        if let Err(at) = tenures.binary_search_by_key(&tenure.from, |tenure| tenure.from) {
+            tenures.insert(at, tenure);
+            self.agenda.push(Reverse((tenure.from, entity)));
+            if tenures.len() > 1 || !matches!(tenure.place, Place::Row { .. }) {
+                self.expiry.push_back((tenures[tenures.len() - 1].from, entity));
+            }
+        }
+    }
+
+    pub fn forget_before(&mut self, horizon: Tick) {
+        while let Some((_, entity)) = self.expiry.pop_front_if(|(tick, _)| *tick < horizon) {
+            let Some(tenures) = self.tenures.get_mut(&entity) else { continue };
+            let past = tenures.partition_point(|tenure| tenure.from < horizon);
+            let still_holds = past > 0 && matches!(tenures[past - 1].place, Place::Row { .. });
+            tenures.drain(..past - usize::from(still_holds));
+            if tenures.is_empty() {
+                self.tenures.remove(&entity);
+            }
+        }
+    }
+
+    /// Adds to `out` the entities whose tenure has changed by `tick`.
+    pub fn take_agenda(&mut self, tick: Tick, out: &mut Vec<Entity>) {
+        while self.agenda.peek().is_some_and(|Reverse((from, _))| *from <= tick) {
+            out.extend(self.agenda.pop().map(|Reverse((_, entity))| entity));
+        }
+    }
+
+    pub fn tenure(&self, entity: Entity, tick: Tick) -> Option<Tenure> {
+        self.tenures.get(&entity)?.iter().rfind(|tenure| tenure.from <= tick).copied()
+    }
+
+    pub fn next_tenure(&self, entity: Entity, tick: Tick) -> Option<Tenure> {
+        self.tenures.get(&entity)?.iter().find(|tenure| tenure.from > tick).copied()
+    }
+
+    pub fn place(&self, entity: Entity, tick: Tick) -> Option<Place> {
+        self.tenure(entity, tick).map(|tenure| tenure.place)
+    }
+
+    /// The entity's latest frame at or before `tick`, or else its first, and its row there.
+    pub fn find(&self, entity: Entity, tick: Tick) -> Option<(&Frame, usize)> {
+        let Place::Row { block, row } = self.place(entity, tick)? else { return None };
+        let frames = self.blocks[block as usize].frames.iter();
+        let mut frames = frames.filter(|frame| frame.members.holds(row.into(), entity));
+        let frame = frames.clone().rfind(|frame| frame.tick <= tick).or_else(|| frames.next())?;
+        Some((frame, row.into()))
+    }
+
+    /// The frames that are known to hold at `tick`.
+    pub fn covering(&self, tick: Tick) -> impl Iterator<Item = &Frame> {
+        self.blocks.iter().filter_map(move |block| block.frames.covering(tick))
+    }
+}

@@ -1,0 +1,71 @@
+//! The entities that `tick` can read but does not simulate.
+
+use super::ledger::Place;
+use super::receive::Receiver;
+use crate::field::{Rows, rows_of};
+use crate::time::Tick;
+use crate::wire::Store;
+use crate::world::{AnyColumn, ComponentId, Entity, Remote, World};
+use std::cell::Cell;
+
+/// Whole columns, decoded only for a game that loops over them.
+pub(super) struct Decoded {
+    world: World,
+    /// By component, the receiver's version and the tick that the column is of.
+    of: Vec<Cell<Option<(u64, Tick)>>>,
+}
+
+impl Decoded {
+    pub fn new(empty: World) -> Self {
+        Self { of: vec![Cell::new(None); empty.columns.len()], world: empty }
+    }
+}
+
+pub(super) struct Confirmed<'a> {
+    pub receiver: &'a Receiver,
+    pub decoded: &'a Decoded,
+}
+
+impl Confirmed<'_> {
+    /// The client may get its own entities twice. The prediction alone says what they are like, and
+    /// whether they still exist.
+    fn is_own(&self, entity: Entity, tick: Tick) -> bool {
+        let place = self.receiver.ledgers[Store::Predicted].place(entity, tick);
+        matches!(place, Some(Place::Row { .. }))
+    }
+}
+
+impl Remote for Confirmed<'_> {
+    fn contains(&self, entity: Entity, tick: Tick) -> bool {
+        let place = self.receiver.ledgers[Store::Interpolated].place(entity, tick);
+        matches!(place, Some(Place::Row { .. })) && !self.is_own(entity, tick)
+    }
+
+    fn row(&self, entity: Entity, component: ComponentId, tick: Tick) -> Option<Rows<'_>> {
+        let (frame, row) = self.receiver.ledgers[Store::Interpolated].find(entity, tick)?;
+        Some(frame.rows(component).filter(|_| !self.is_own(entity, tick))?.starting_at(row))
+    }
+
+    fn column(&self, component: ComponentId, tick: Tick) -> &dyn AnyColumn {
+        let column = &*self.decoded.world.columns[component];
+        // Most predicted ticks lie beyond the newest snapshot, and share its column.
+        let of = Some((self.receiver.version, tick.min(self.receiver.newest)));
+        if self.decoded.of[component].replace(of) != of {
+            let mut entities = Vec::new();
+            for block in &self.receiver.ledgers[Store::Interpolated].blocks {
+                let frames = block.frames.iter().map(|frame| &*frame.members);
+                let mut last = None;
+                for members in frames.filter(|members| members.layout.part(component).is_some()) {
+                    if last.replace(std::ptr::from_ref(members)) != Some(members) {
+                        entities.extend(rows_of(members.live).map(|row| members.ids[row]));
+                    }
+                }
+            }
+            entities.sort_unstable();
+            entities.dedup();
+            let rows = entities.iter().filter_map(|&e| Some((e, self.row(e, component, tick)?)));
+            column.refill(&rows.collect::<Vec<_>>());
+        }
+        column
+    }
+}

@@ -1,0 +1,94 @@
+//! The settings of a server and of a client.
+
+use crate::limits::{MAX_BUFFER, MAX_START_TICK, MAX_TICK_RATE};
+use crate::time::Tick;
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+/// The settings of a [`Server`](crate::Server). Write the ones that you change, and then
+/// `..Default::default()`.
+#[derive(Clone, Debug)]
+pub struct ServerConfig {
+    /// Ticks per second. Clients learn it in the handshake. The default is 60.
+    pub tick_rate: u32,
+    /// The tick before the first that runs. The default is 0.
+    pub start_tick: Tick,
+    /// For tests: each snapshot updates at most this many entities, from 1 to 64. The others wait
+    /// their turn, as they would on a link that is full. The default is `None`.
+    pub partial_snapshots: Option<usize>,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self { tick_rate: 60, start_tick: Tick(0), partial_snapshots: None }
+    }
+}
+
+impl ServerConfig {
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        within("tick_rate", self.tick_rate, 1..=MAX_TICK_RATE)?;
+        within("start_tick", self.start_tick.0, 0..=MAX_START_TICK)?;
+        within("partial_snapshots", self.partial_snapshots.unwrap_or(1), 1..=64)
+    }
+}
+
+/// The settings of a [`Client`](crate::Client). Write the ones that you change, and then
+/// `..Default::default()`.
+#[derive(Clone, Debug)]
+pub struct ClientConfig {
+    /// The most ticks that a rollback replays, from 1 to 1,024. Latency beyond that becomes input
+    /// delay. The default is 64.
+    pub max_rollback_ticks: u32,
+    /// How long the view takes to ease a correction away. Zero shows corrections at once. The
+    /// default is 200 ms.
+    pub smoothing: Duration,
+    /// How long interpolated entities keep moving when the server's data runs out. The default is
+    /// 100 ms.
+    pub max_extrapolation: Duration,
+    /// How far interpolated entities are shown behind the arrival of their state. The default,
+    /// `None`, keeps the least delay that covers the link's jitter and loss.
+    pub interpolation_delay: Option<Duration>,
+    /// How early inputs aim to reach the server when they meet no jitter or loss. The default,
+    /// `None`, keeps the least margin that gets them there in time.
+    pub input_margin: Option<Duration>,
+}
+
+impl Default for ClientConfig {
+    fn default() -> Self {
+        Self {
+            max_rollback_ticks: 64,
+            smoothing: Duration::from_millis(200),
+            max_extrapolation: Duration::from_millis(100),
+            interpolation_delay: None,
+            input_margin: None,
+        }
+    }
+}
+
+impl ClientConfig {
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        let buffer = |name, time| within(name, time, Duration::ZERO..=MAX_BUFFER);
+        within("max_rollback_ticks", self.max_rollback_ticks, 1..=1_024)?;
+        buffer("max_extrapolation", self.max_extrapolation)?;
+        buffer("interpolation_delay", self.interpolation_delay.unwrap_or_default())?;
+        buffer("input_margin", self.input_margin.unwrap_or_default())
+    }
+}
+
+/// A setting is out of range. The message names it and its range.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+fn within<T: PartialOrd + Debug>(
+    name: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), ConfigError> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (low, high) = range.into_inner();
+    Err(ConfigError(format!("`{name}` is {value:?}, but must be from {low:?} to {high:?}")))
+}

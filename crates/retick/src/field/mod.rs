@@ -1,0 +1,109 @@
+//! What a value must offer to be compared, blended and sent, and the policies that apply to it.
+//!
+//! On the wire a value is a fixed number of 32-bit *lanes*. Everything else that retick does to a
+//! value is a walk over its *leaves*: the floats, integers and presses inside it.
+
+mod blend;
+mod glam;
+mod input;
+mod lanes;
+mod leaves;
+mod record;
+mod types;
+
+pub use blend::Blend;
+pub(crate) use blend::{blend, offset, shift};
+pub use input::{Cause, Input, Press};
+pub(crate) use input::{InputOps, PressId};
+pub(crate) use lanes::{Precision, ROWS, RowMask, Rows, Table, rows_of};
+pub use lanes::{Reader, Writer};
+pub use leaves::Leaves;
+pub use record::{Audience, FieldMask, Gather, Member, Policy, Record, Visitor};
+pub(crate) use record::{FieldInfo, RecordOps};
+pub use types::describe_variant;
+pub(crate) use types::field_as;
+
+/// A type that can be a field of a [`State`] or an [`Input`].
+///
+/// Numbers, `bool`, [`Entity`](crate::Entity), [`PlayerId`](crate::PlayerId),
+/// [`Tick`](crate::Tick), and arrays, tuples and options of fields are fields. So are glam's vectors
+/// and quaternions, with the `glam032`, `glam033` or `glam034` feature. Derive it for your own
+/// structs and enums:
+///
+/// ```
+/// #[derive(retick::Field, Clone, Default)]
+/// enum Stance {
+///     #[default]
+///     Standing,
+///     Sliding { speed: f32 },
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be replicated",
+    label = "not a retick field",
+    note = "add `#[derive(retick::Field, Clone)]` to `{Self}`, or keep it off the wire with `#[net(local)]`",
+    note = "glam's types need retick's `glam032`, `glam033` or `glam034` feature"
+)]
+pub trait Field: Clone + Send + Sync + 'static {
+    /// How many lanes `write` fills and `read` takes.
+    #[doc(hidden)]
+    const LANES: usize;
+
+    /// How many floats `leaves` can visit.
+    #[doc(hidden)]
+    const FLOATS: usize;
+
+    /// The type as the handshake spells it.
+    #[doc(hidden)]
+    fn describe() -> String;
+
+    /// Whether the two are the same bit for bit.
+    #[doc(hidden)]
+    fn same(&self, other: &Self) -> bool;
+
+    #[doc(hidden)]
+    fn write(&self, out: &mut Writer<'_>);
+
+    /// Gives a valid value whatever the lanes hold.
+    #[doc(hidden)]
+    fn read(from: &mut Reader<'_>) -> Self;
+
+    /// Visits each leaf together with its counterpart in `other`, where it has one.
+    #[doc(hidden)]
+    fn leaves(&mut self, other: &Self, visit: &mut impl Leaves);
+}
+
+/// A component: a piece of an entity's state, which is replicated and rolled back.
+///
+/// ```
+/// #[derive(retick::State, Clone, Default)]
+/// struct Body {
+///     #[net(step = 0.001, interpolate)]
+///     position: [f32; 3],
+///     #[net(to = predictors)]
+///     velocity: [f32; 3],
+/// }
+/// ```
+///
+/// | `#[net(..)]` on a field | Meaning |
+/// |---|---|
+/// | `step = 0.01` | Clients that only display the field get it rounded to this step while it moves. The simulation is unchanged, and a client that predicts it gets the exact bits. |
+/// | `snap = 0.01` | The field is rounded to this step after every tick, on both sides, which makes it cheap for predicting clients too. |
+/// | `tolerance = 0.01` | A prediction this close to the server's value costs no rollback. |
+/// | `interpolate` | The view blends the field between ticks and eases its corrections. |
+/// | `interpolate = angle` | The same for radians, the short way round. |
+/// | `interpolate = rotation` | The same for a quaternion. |
+/// | `interpolate = path` | Blends with your `fn(&T, &T, f32) -> T`. The fraction is negative when extrapolating. |
+/// | `to = owner` | Who receives the field: `all` (the default), `owner`, `others`, `predictors` or `server`. |
+/// | `local` | The field is rolled back but never sent. It can be of any `Clone` type. |
+///
+/// `#[net(local)]` on the struct keeps the whole component off the wire.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a component",
+    note = "add `#[derive(retick::State, Clone, Default)]` to `{Self}`"
+)]
+pub trait State: Record {
+    /// Whether the whole component stays off the wire.
+    #[doc(hidden)]
+    const LOCAL: bool;
+}

@@ -1,0 +1,252 @@
+//! The standard types that are fields.
+
+use super::{Field, Leaves, Reader, Writer};
+use crate::time::Tick;
+use std::array;
+
+macro_rules! number {
+    ($($number:ty: $lanes:literal, $put:ident, $carrier:ty;)*) => {$(
+        impl Field for $number {
+            const LANES: usize = $lanes;
+            const FLOATS: usize = 0;
+
+            fn describe() -> String {
+                stringify!($number).into()
+            }
+
+            #[inline(always)]
+            fn same(&self, other: &Self) -> bool {
+                self == other
+            }
+
+            #[inline(always)]
+            fn write(&self, out: &mut Writer<'_>) {
+                out.$put(*self as $carrier);
+            }
+
+            #[inline(always)]
+            fn read(from: &mut Reader<'_>) -> Self {
+                from.$put() as Self
+            }
+
+            #[inline(always)]
+            fn leaves(&mut self, other: &Self, visit: &mut impl Leaves) {
+                let mut value = *self as i128;
+                visit.integer(&mut value, *other as i128);
+                *self = value.clamp(Self::MIN as i128, Self::MAX as i128) as Self;
+            }
+        }
+    )*};
+}
+
+number! {
+    i8: 1, lane, i32;
+    u8: 1, lane, i32;
+    i16: 1, lane, i32;
+    u16: 1, lane, i32;
+    i32: 1, lane, i32;
+    u32: 1, lane, i32;
+    i64: 2, wide, i64;
+    u64: 2, wide, i64;
+    isize: 2, wide, i64;
+    usize: 2, wide, i64;
+}
+
+macro_rules! float {
+    ($($float:ty: $lanes:literal, $put:ident;)*) => {$(
+        impl Field for $float {
+            const LANES: usize = $lanes;
+            const FLOATS: usize = 1;
+
+            fn describe() -> String {
+                stringify!($float).into()
+            }
+
+            #[inline(always)]
+            fn same(&self, other: &Self) -> bool {
+                self.to_bits() == other.to_bits()
+            }
+
+            #[inline(always)]
+            fn write(&self, out: &mut Writer<'_>) {
+                let number = out.float(*self);
+                out.$put(number as _);
+            }
+
+            #[inline(always)]
+            fn read(from: &mut Reader<'_>) -> Self {
+                let number = from.$put();
+                from.float(number as i64)
+            }
+
+            #[inline(always)]
+            fn leaves(&mut self, other: &Self, visit: &mut impl Leaves) {
+                visit.float(self, *other);
+            }
+        }
+    )*};
+}
+
+float! {
+    f32: 1, lane;
+    f64: 2, wide;
+}
+
+/// Makes a type a field by converting it to and from another field.
+macro_rules! field_as {
+    ($type:ty, $name:expr, $carrier:ty, $to:expr, $from:expr) => {
+        impl $crate::field::Field for $type {
+            const LANES: usize = <$carrier as $crate::field::Field>::LANES;
+            const FLOATS: usize = <$carrier as $crate::field::Field>::FLOATS;
+
+            fn describe() -> String {
+                $name.into()
+            }
+
+            #[inline(always)]
+            fn same(&self, other: &Self) -> bool {
+                <$carrier>::same(&$to(*self), &$to(*other))
+            }
+
+            #[inline(always)]
+            fn write(&self, out: &mut $crate::field::Writer<'_>) {
+                <$carrier>::write(&$to(*self), out);
+            }
+
+            #[inline(always)]
+            fn read(from: &mut $crate::field::Reader<'_>) -> Self {
+                $from(<$carrier>::read(from))
+            }
+
+            #[inline(always)]
+            fn leaves(&mut self, other: &Self, visit: &mut impl $crate::field::Leaves) {
+                let mut carried: $carrier = $to(*self);
+                carried.leaves(&$to(*other), visit);
+                *self = $from(carried);
+            }
+        }
+    };
+}
+pub(crate) use field_as;
+
+field_as!(bool, "bool", u8, u8::from, |number| number != 0);
+field_as!(char, "char", u32, u32::from, |code| char::from_u32(code).unwrap_or_default());
+field_as!(Tick, "Tick", u64, |tick: Tick| tick.0, Tick);
+
+impl<F: Field, const N: usize> Field for [F; N] {
+    const LANES: usize = N * F::LANES;
+    const FLOATS: usize = N * F::FLOATS;
+
+    fn describe() -> String {
+        format!("[{}; {N}]", F::describe())
+    }
+
+    #[inline(always)]
+    fn same(&self, other: &Self) -> bool {
+        (0..N).fold(true, |same, k| same & self[k].same(&other[k]))
+    }
+
+    #[inline(always)]
+    fn write(&self, out: &mut Writer<'_>) {
+        for item in self {
+            item.write(out);
+        }
+    }
+
+    #[inline(always)]
+    fn read(from: &mut Reader<'_>) -> Self {
+        array::from_fn(
+            #[inline(always)]
+            |_| F::read(from),
+        )
+    }
+
+    #[inline(always)]
+    fn leaves(&mut self, other: &Self, visit: &mut impl Leaves) {
+        for (item, other) in self.iter_mut().zip(other) {
+            item.leaves(other, visit);
+        }
+    }
+}
+
+impl<F: Field> Field for Option<F> {
+    const LANES: usize = 1 + F::LANES;
+    const FLOATS: usize = F::FLOATS;
+
+    fn describe() -> String {
+        format!("Option<{}>", F::describe())
+    }
+
+    #[inline]
+    fn same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Some(value), Some(other)) => value.same(other),
+            _ => self.is_none() && other.is_none(),
+        }
+    }
+
+    #[inline]
+    fn write(&self, out: &mut Writer<'_>) {
+        self.is_some().write(out);
+        match self {
+            Some(value) => value.write(out),
+            None => out.pad(F::LANES),
+        }
+    }
+
+    #[inline]
+    fn read(from: &mut Reader<'_>) -> Self {
+        let (present, value) = <(bool, F)>::read(from);
+        present.then_some(value)
+    }
+
+    #[inline]
+    fn leaves(&mut self, other: &Self, visit: &mut impl Leaves) {
+        if let (Some(value), Some(other)) = (self, other) {
+            value.leaves(other, visit);
+        }
+    }
+}
+
+macro_rules! tuple {
+    ($($item:ident $index:tt),*) => {
+        impl<$($item: Field),*> Field for ($($item,)*) {
+            const LANES: usize = 0 $(+ $item::LANES)*;
+            const FLOATS: usize = 0 $(+ $item::FLOATS)*;
+
+            fn describe() -> String {
+                format!("({})", [$($item::describe()),*].join(", "))
+            }
+
+            #[inline(always)]
+            fn same(&self, other: &Self) -> bool {
+                $(self.$index.same(&other.$index))&&*
+            }
+
+            #[inline(always)]
+            fn write(&self, out: &mut Writer<'_>) {
+                $(self.$index.write(out);)*
+            }
+
+            #[inline(always)]
+            fn read(from: &mut Reader<'_>) -> Self {
+                ($($item::read(from),)*)
+            }
+
+            #[inline(always)]
+            fn leaves(&mut self, other: &Self, visit: &mut impl Leaves) {
+                $(self.$index.leaves(&other.$index, visit);)*
+            }
+        }
+    };
+}
+
+tuple!(A 0, B 1);
+tuple!(A 0, B 1, C 2);
+tuple!(A 0, B 1, C 2, D 3);
+
+/// Spells a struct, or one variant of an enum, from the names and types of its fields.
+pub fn describe_variant(name: &str, fields: &[(&str, String)]) -> String {
+    let fields: Vec<_> = fields.iter().map(|(name, kind)| format!("{name}: {kind}")).collect();
+    if fields.is_empty() { name.into() } else { format!("{name} {{ {} }}", fields.join(", ")) }
+}

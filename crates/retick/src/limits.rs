@@ -1,0 +1,55 @@
+//! The fixed limits on what a game can declare and a peer can make the other side hold.
+
+use std::time::Duration;
+
+/// The largest datagram that retick sends or accepts. Every QUIC path carries it.
+pub const MAX_DATAGRAM_BYTES: usize = 1_150;
+
+/// The largest message that a client may send on a reliable channel.
+pub const MAX_CLIENT_MESSAGE_BYTES: usize = 1 << 20;
+
+/// The largest message that a server may send on a reliable channel.
+pub const MAX_SERVER_MESSAGE_BYTES: usize = 64 << 20;
+
+/// The most replicated fields in one component or input. A nested struct counts as one.
+pub const MAX_FIELDS: usize = 64;
+
+/// The most 32-bit numbers in all registered components together.
+pub const MAX_STATE_NUMBERS: usize = 1 << 16;
+
+/// The most 32-bit numbers in an input.
+pub const MAX_INPUT_NUMBERS: usize = 96;
+
+/// The highest tick rate, in ticks per second.
+pub const MAX_TICK_RATE: u32 = 1_000;
+
+/// The highest tick at which a server can start.
+pub const MAX_START_TICK: u64 = 1 << 63;
+
+/// How far from the server's own time an input may be stamped.
+pub const INPUT_WINDOW: Duration = Duration::from_secs(4);
+
+/// How late a press may reach the server and still count.
+pub const MAX_PRESS_DELAY: Duration = Duration::from_secs(1);
+
+/// The most presses that wait on a client for a tick of their own.
+pub const MAX_WAITING_PRESSES: usize = 8;
+
+/// How long both sides keep the states that deltas are built on. A client that acknowledges
+/// nothing for this long is sent no state until it does.
+pub const HISTORY: Duration = Duration::from_secs(4);
+
+/// How much lost time a stalled server makes up. It lets the rest go.
+pub const MAX_CATCH_UP: Duration = Duration::from_secs(1);
+
+/// The longest interpolation delay or input margin that a client can be set to.
+pub const MAX_BUFFER: Duration = Duration::from_secs(1);
+
+/// How long a connection may take to complete the handshake.
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The most despawns that wait for one client's acknowledgement before it is disconnected.
+pub const MAX_BACKLOG: usize = 1 << 20;
+
+/// The most blocks that one client follows. A block holds up to 64 entities of one kind.
+pub const MAX_BLOCKS: usize = 1 << 18;

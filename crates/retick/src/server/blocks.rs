@@ -1,0 +1,252 @@
+//! The server's blocks: who is in which, and their frames.
+
+use crate::field::{FieldMask, Precision, RowMask, Table};
+use crate::time::Tick;
+use crate::wire::segment::{self, Baselines};
+use crate::wire::{Frame, Frames, Layout, Members, Store};
+use crate::world::{ComponentId, Entity, Map, PlayerId, Schema};
+use smallvec::SmallVec;
+use std::ops::{Index, IndexMut, Range};
+use triomphe::Arc;
+
+pub(super) type BlockId = u32;
+
+/// The clients that get a block.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Viewers {
+    All,
+    AllBut(PlayerId),
+    Only(PlayerId),
+}
+
+impl Viewers {
+    pub fn include(self, player: PlayerId) -> bool {
+        match self {
+            Self::All => true,
+            Self::AllBut(other) => player != other,
+            Self::Only(other) => player == other,
+        }
+    }
+}
+
+/// What the entities of a block have in common.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Kind {
+    pub store: Store,
+    pub viewers: Viewers,
+    pub precision: Precision,
+    pub parts: SmallVec<[(ComponentId, FieldMask); 6]>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Placement {
+    pub block: BlockId,
+    pub row: usize,
+}
+
+pub(super) struct Block {
+    pub kind: Kind,
+    /// Tells this block from earlier ones with its id.
+    pub opened: Tick,
+    /// The tick of the newest frame.
+    pub changed: Tick,
+    pub members: Arc<Members>,
+    /// The lanes of the next frame.
+    pub table: Table,
+    /// The rows in which a field with a `step` has changed since rest was last checked.
+    pub stirred: RowMask,
+    frames: Frames,
+    written: bool,
+    /// The oldest frame that a client may still build on, once this round has looked at the block.
+    needed: Option<Tick>,
+    /// This round's segments, as ranges of `Blocks::segments`.
+    encoded: SmallVec<[(Baselines, Range<usize>); 4]>,
+}
+
+pub(super) struct Blocks {
+    blocks: Vec<Option<Block>>,
+    free: Vec<BlockId>,
+    /// The blocks of each kind that have a free row.
+    roomy: Map<Kind, Vec<BlockId>>,
+    max_rows: usize,
+    /// The blocks opened in this round. A round is one publication and its snapshots.
+    pub opened: Vec<BlockId>,
+    written: Vec<BlockId>,
+    /// The blocks whose `needed` is set.
+    visited: Vec<BlockId>,
+    segments: Vec<u8>,
+}
+
+impl Blocks {
+    pub fn new(max_rows: usize) -> Self {
+        Self {
+            blocks: Vec::new(),
+            free: Vec::new(),
+            roomy: Map::default(),
+            max_rows,
+            opened: Vec::new(),
+            written: Vec::new(),
+            visited: Vec::new(),
+            segments: Vec::new(),
+        }
+    }
+
+    /// Every id that a block may have.
+    pub fn ids(&self) -> Range<BlockId> {
+        0..self.blocks.len() as BlockId
+    }
+
+    #[inline]
+    pub fn get(&self, id: BlockId) -> Option<&Block> {
+        self.blocks[id as usize].as_ref()
+    }
+
+    /// The block, which is going to get a frame if its lanes or members change.
+    #[inline]
+    pub fn write(&mut self, id: BlockId) -> &mut Block {
+        let block = self.blocks[id as usize].as_mut().expect("a placement's block is open");
+        if !std::mem::replace(&mut block.written, true) {
+            self.written.push(id);
+        }
+        block
+    }
+
+    fn is_full(&self, id: BlockId) -> bool {
+        let members = &self[id].members;
+        members.live.count_ones() as usize == members.layout.capacity().min(self.max_rows)
+    }
+
+    /// Gives the entity a row of zeros.
+    pub fn add(&mut self, schema: &Schema, kind: &Kind, entity: Entity, tick: Tick) -> Placement {
+        let roomy = self.roomy.get(kind).and_then(|blocks| blocks.last().copied());
+        let id = roomy.unwrap_or_else(|| self.open(schema, kind, tick));
+        let block = self.write(id);
+        let members = Arc::make_mut(&mut block.members);
+        let row = members.live.trailing_ones() as usize;
+        members.live |= 1 << row;
+        (members.ids[row], members.since[row]) = (entity, tick);
+        if row == block.table.width() {
+            let narrow = std::mem::take(&mut block.table);
+            block.table.copy_from(&narrow, members.layout.lanes, row + Table::WIDTH_STEP);
+        }
+        if self.is_full(id) {
+            self.roomy.get_mut(kind).and_then(Vec::pop);
+        }
+        Placement { block: id, row }
+    }
+
+    fn open(&mut self, schema: &Schema, kind: &Kind, tick: Tick) -> BlockId {
+        let layout = Layout::new(schema, kind.precision, kind.parts.iter().copied());
+        let mut table = Table::default();
+        table.reset(layout.lanes, Table::WIDTH_STEP);
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.blocks.push(None);
+            self.ids().end - 1
+        });
+        self.blocks[id as usize] = Some(Block {
+            kind: kind.clone(),
+            opened: tick,
+            changed: tick,
+            members: Arc::new(Members::new(Arc::new(layout))),
+            table,
+            stirred: 0,
+            frames: Frames::default(),
+            written: false,
+            needed: None,
+            encoded: SmallVec::new(),
+        });
+        self.roomy.entry(kind.clone()).or_default().push(id);
+        self.opened.push(id);
+        id
+    }
+
+    pub fn remove(&mut self, Placement { block: id, row }: Placement) {
+        if self.is_full(id) {
+            self.roomy.entry(self[id].kind.clone()).or_default().push(id);
+        }
+        let block = self.write(id);
+        Arc::make_mut(&mut block.members).live &= !(1 << row);
+        block.table.clear_row(row);
+    }
+
+    /// Frees an empty block. No block may be opened before the round ends.
+    pub fn close(&mut self, id: BlockId) {
+        let Some(Block { kind, .. }) = self.blocks[id as usize].take() else { return };
+        let roomy = self.roomy.entry(kind.clone()).or_default();
+        roomy.retain(|&other| other != id);
+        if roomy.is_empty() {
+            self.roomy.remove(&kind);
+        }
+        self.free.push(id);
+    }
+
+    /// Makes a frame of each block that has changed.
+    pub fn freeze(&mut self, tick: Tick) {
+        let mut written = std::mem::take(&mut self.written);
+        for id in written.drain(..) {
+            let block = &mut self[id];
+            block.written = false;
+            let (table, members) = (&block.table, &block.members);
+            let last = block.frames.newest().filter(|last| last.table.width() == table.width());
+            let changed = last.map_or(RowMask::MAX, |last| table.differing_rows(&last.table));
+            if changed != 0 || last.is_some_and(|last| !Arc::ptr_eq(&last.members, members)) {
+                let (mut copy, members) = (block.frames.take_spare(), members.clone());
+                copy.copy_from(table, members.layout.lanes, table.width());
+                block.frames.insert(Frame { tick, through: tick, members, table: copy, changed });
+                block.changed = tick;
+                self.keep(id, tick);
+            }
+        }
+        self.written = written;
+    }
+
+    /// Keeps the block's frames from `tick` on, past the end of this round.
+    #[inline]
+    pub fn keep(&mut self, id: BlockId, tick: Tick) {
+        let needed = &mut self[id].needed;
+        if needed.replace(needed.map_or(tick, |needed| needed.min(tick))).is_none() {
+            self.visited.push(id);
+        }
+    }
+
+    /// The block's newest frame, for a client that has `baselines`. Call [`Self::keep`] first.
+    #[inline]
+    pub fn segment(&mut self, id: BlockId, baselines: Baselines, at: (&Schema, Tick)) -> &[u8] {
+        let block = self.blocks[id as usize].as_mut().expect("a subscription's block is open");
+        let cached = block.encoded.iter().find(|(cached, _)| *cached == baselines);
+        let range = cached.map(|(_, range)| range.clone()).unwrap_or_else(|| {
+            let start = self.segments.len();
+            segment::write(&mut self.segments, at.0, at.1, &block.frames, baselines);
+            block.encoded.push((baselines, start..self.segments.len()));
+            start..self.segments.len()
+        });
+        &self.segments[range]
+    }
+
+    /// Drops the frames that no client needs, and all that lie before `horizon`.
+    pub fn end_round(&mut self, horizon: Tick) {
+        for id in self.visited.drain(..) {
+            let Some(block) = &mut self.blocks[id as usize] else { continue };
+            block.frames.forget_before(block.needed.take().unwrap_or(horizon).max(horizon));
+            block.encoded.clear();
+        }
+        self.opened.clear();
+        self.segments.clear();
+    }
+}
+
+impl Index<BlockId> for Blocks {
+    type Output = Block;
+
+    #[inline]
+    fn index(&self, id: BlockId) -> &Block {
+        self.get(id).expect("the block is open")
+    }
+}
+
+impl IndexMut<BlockId> for Blocks {
+    #[inline]
+    fn index_mut(&mut self, id: BlockId) -> &mut Block {
+        self.blocks[id as usize].as_mut().expect("the block is open")
+    }
+}

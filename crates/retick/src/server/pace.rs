@@ -1,0 +1,38 @@
+//! When the server's ticks are due.
+
+use crate::limits::MAX_CATCH_UP;
+use crate::time::TickRate;
+use std::time::Duration;
+
+/// The most ticks in one update. A server that is catching up still sends and receives in between.
+const MAX_TICKS_PER_UPDATE: u64 = 8;
+
+pub(super) struct Pace {
+    rate: TickRate,
+    /// When the first tick was due, or would have been without stalls. `None` before it.
+    origin: Option<Duration>,
+    ticks: u64,
+}
+
+impl Pace {
+    pub fn new(rate: TickRate) -> Self {
+        Self { rate, origin: None, ticks: 0 }
+    }
+
+    pub fn next_at(&self) -> Duration {
+        self.origin.map_or(Duration::ZERO, |origin| origin + self.rate.duration(self.ticks))
+    }
+
+    /// How many ticks to run now.
+    pub fn take_due(&mut self, now: Duration) -> u64 {
+        let origin = self.origin.map_or(now, |origin| {
+            origin + now.saturating_sub(self.next_at()).saturating_sub(MAX_CATCH_UP)
+        });
+        self.origin = Some(origin);
+        let before = self.ticks;
+        while self.ticks - before < MAX_TICKS_PER_UPDATE && self.next_at() <= now {
+            self.ticks += 1;
+        }
+        self.ticks - before
+    }
+}

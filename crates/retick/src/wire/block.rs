@@ -1,0 +1,231 @@
+//! Blocks: the unit in which state is encoded, acknowledged and remembered.
+//!
+//! A block is a list of up to 64 entities that have the same [`Layout`]. Each tick in which it
+//! changes makes a [`Frame`]. A client's frames are some of the server's, lane for lane.
+
+use crate::field::{FieldMask, Precision, ROWS, RowMask, Rows, Table, rows_of};
+use crate::time::Tick;
+use crate::world::builtin::TELEPORTS;
+use crate::world::{ComponentId, Entity, Schema};
+use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
+use triomphe::Arc;
+
+/// What a client does with a block. At any tick, an entity is in at most one block of each store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Store {
+    Predicted,
+    Interpolated,
+}
+
+impl Store {
+    pub const BOTH: [Self; 2] = [Self::Predicted, Self::Interpolated];
+}
+
+impl<T> Index<Store> for [T; 2] {
+    type Output = T;
+
+    fn index(&self, store: Store) -> &T {
+        &self[store as usize]
+    }
+}
+
+impl<T> IndexMut<Store> for [T; 2] {
+    fn index_mut(&mut self, store: Store) -> &mut T {
+        &mut self[store as usize]
+    }
+}
+
+/// Which fields of which components a block's rows hold, and how precisely.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Layout {
+    pub precision: Precision,
+    /// Ascends by component.
+    pub parts: Vec<Part>,
+    pub lanes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Part {
+    pub component: ComponentId,
+    pub fields: FieldMask,
+    /// The first of its lanes.
+    pub lane: usize,
+}
+
+impl Layout {
+    pub fn new(
+        schema: &Schema,
+        precision: Precision,
+        parts: impl IntoIterator<Item = (ComponentId, FieldMask)>,
+    ) -> Self {
+        let mut lanes = 0;
+        let parts = parts.into_iter().map(|(component, fields)| {
+            let lane = lanes;
+            lanes += schema.components[component].fields.lanes(fields);
+            Part { component, fields, lane }
+        });
+        Self { precision, parts: parts.collect(), lanes }
+    }
+
+    #[inline]
+    pub fn part(&self, component: ComponentId) -> Option<&Part> {
+        self.parts.iter().find(|part| part.component == component)
+    }
+
+    /// The most rows in a block. Wide rows get fewer, so that a segment spans few datagrams.
+    pub fn capacity(&self) -> usize {
+        let rows = 1024 / self.lanes.max(1);
+        (rows - rows % Table::WIDTH_STEP).clamp(Table::WIDTH_STEP, ROWS)
+    }
+}
+
+/// Who is in a block. Frames share this for as long as it holds.
+#[derive(Clone)]
+pub(crate) struct Members {
+    pub layout: Arc<Layout>,
+    pub live: RowMask,
+    pub ids: [Entity; ROWS],
+    /// The tick at which each entity took its row.
+    pub since: [Tick; ROWS],
+}
+
+impl Members {
+    pub fn new(layout: Arc<Layout>) -> Self {
+        Self { layout, live: 0, ids: [Entity::NONE; ROWS], since: [Tick(0); ROWS] }
+    }
+
+    #[inline]
+    pub fn holds(&self, row: usize, entity: Entity) -> bool {
+        self.live >> row & 1 != 0 && self.ids[row] == entity
+    }
+
+    /// Those of `rows` that hold the same entity in both.
+    pub fn common_rows(&self, other: &Self, rows: RowMask) -> RowMask {
+        let same = rows_of(rows & self.live & other.live)
+            .filter(|&row| (self.ids[row], self.since[row]) == (other.ids[row], other.since[row]));
+        same.fold(0, |rows, row| rows | 1 << row)
+    }
+
+    /// Whether the two are alike, given that they can differ only in `rows`.
+    #[inline]
+    pub fn is_same(&self, other: &Self, rows: RowMask) -> bool {
+        std::ptr::eq(self, other)
+            || (self.live, &self.layout) == (other.live, &other.layout)
+                && self.common_rows(other, rows) == rows
+    }
+}
+
+/// A block as one tick left it.
+pub(crate) struct Frame {
+    pub tick: Tick,
+    /// On a client, the last tick at which the block is known to be like this still.
+    pub through: Tick,
+    pub members: Arc<Members>,
+    /// Rows that are not live are zero.
+    pub table: Table,
+    /// At least the rows that differ from the frame before.
+    pub changed: RowMask,
+}
+
+impl Frame {
+    #[inline]
+    pub fn part_rows(&self, part: &Part) -> Rows<'_> {
+        self.table.rows(part.lane, part.fields, self.members.layout.precision)
+    }
+
+    pub fn rows(&self, component: ComponentId) -> Option<Rows<'_>> {
+        self.members.layout.part(component).map(|part| self.part_rows(part))
+    }
+
+    /// The count of teleports of each row, if the layout has one.
+    pub fn teleports(&self) -> Option<&[i32]> {
+        let part = self.members.layout.part(TELEPORTS).filter(|part| part.fields != 0)?;
+        Some(self.table.lane(part.lane))
+    }
+}
+
+/// A block's history. Searches start from the newest frame, near which most of them end.
+#[derive(Default)]
+pub(crate) struct Frames {
+    /// Ascends by tick.
+    frames: VecDeque<Frame>,
+    /// The storage of a dropped frame, for the next one.
+    spare: Table,
+}
+
+impl Frames {
+    #[inline]
+    pub fn newest(&self) -> Option<&Frame> {
+        self.frames.back()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&Frame> {
+        self.frames.get(index)
+    }
+
+    /// How many frames there are at or before `tick`.
+    #[inline]
+    pub fn count_through(&self, tick: Tick) -> usize {
+        self.frames.iter().rposition(|frame| frame.tick <= tick).map_or(0, |last| last + 1)
+    }
+
+    #[inline]
+    pub fn at_or_before(&self, tick: Tick) -> Option<&Frame> {
+        self.frames.iter().rfind(|frame| frame.tick <= tick)
+    }
+
+    #[inline]
+    pub fn exactly(&self, tick: Tick) -> Option<&Frame> {
+        self.at_or_before(tick).filter(|frame| frame.tick == tick)
+    }
+
+    /// The frame that is known to hold at `tick`.
+    #[inline]
+    pub fn covering(&self, tick: Tick) -> Option<&Frame> {
+        self.at_or_before(tick).filter(|frame| frame.through >= tick)
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Frame> + Clone {
+        self.frames.iter()
+    }
+
+    /// At least the rows that changed after `from`, up to and including `to`.
+    #[inline]
+    pub fn changed_between(&self, from: Tick, to: Tick) -> RowMask {
+        let later = self.frames.iter().rev().take_while(|frame| frame.tick > from);
+        later.filter(|frame| frame.tick <= to).fold(0, |rows, frame| rows | frame.changed)
+    }
+
+    /// Notes that the block's last change at or before `tick` is a frame that is here.
+    #[inline]
+    pub fn vouch(&mut self, tick: Tick) {
+        if let Some(frame) = self.frames.iter_mut().rfind(|frame| frame.tick <= tick) {
+            frame.through = frame.through.max(tick);
+        }
+    }
+
+    /// Adds a frame, or extends the one of its tick.
+    pub fn insert(&mut self, frame: Frame) {
+        let index = self.count_through(frame.tick);
+        if self.exactly(frame.tick).is_some() {
+            self.vouch(frame.through);
+            self.spare = frame.table;
+        } else {
+            self.frames.insert(index, frame);
+        }
+    }
+
+    /// Keeps the frame that holds at `tick`, and the later ones.
+    #[inline]
+    pub fn forget_before(&mut self, tick: Tick) {
+        while self.frames.get(1).is_some_and(|next| next.tick <= tick) {
+            self.spare = self.frames.pop_front().map(|frame| frame.table).unwrap_or_default();
+        }
+    }
+
+    pub fn take_spare(&mut self) -> Table {
+        std::mem::take(&mut self.spare)
+    }
+}

@@ -1,0 +1,99 @@
+//! What goes over the control channel, in postcard's format.
+
+use super::{Dropped, require};
+use crate::time::Tick;
+use crate::world::PlayerId;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// Changes whenever any part of the wire format does.
+pub(crate) const PROTOCOL: u32 = 1;
+
+/// `Hello` and `Goodbye` keep their place and shape in every protocol, so that any two versions can
+/// tell each other why they part.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToServer {
+    Hello {
+        protocol: u32,
+        schema: Vec<String>,
+    },
+    Goodbye,
+    /// The oldest packet on the bulk channel has been applied, or could not be.
+    BulkDone {
+        applied: bool,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToClient {
+    Goodbye(DisconnectReason),
+    Welcome { player: PlayerId, tick: Tick, tick_rate: u32 },
+}
+
+/// Why a connection ended.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum DisconnectReason {
+    /// The two builds differ. The text names the first difference.
+    #[error("the client and the server are different builds: {0}")]
+    Mismatch(String),
+    /// The client chose to leave.
+    #[error("the player left")]
+    Left,
+    /// The server's host ended the connection, with this text.
+    #[error("the server closed the connection: {0}")]
+    Kicked(String),
+    /// The transport failed, for the reason in the text.
+    #[error("the connection failed: {0}")]
+    Transport(String),
+    /// The handshake took longer than [`HANDSHAKE_TIMEOUT`](crate::limits::HANDSHAKE_TIMEOUT).
+    #[error("the handshake timed out")]
+    HandshakeTimeout,
+    /// The peer sent a reliable message that makes no sense. Unlike a datagram it cannot be skipped.
+    #[error("the peer broke the protocol: {0}")]
+    Protocol(String),
+    /// More waited for this client than [`MAX_BACKLOG`](crate::limits::MAX_BACKLOG) or
+    /// [`MAX_BLOCKS`](crate::limits::MAX_BLOCKS) allows.
+    #[error("the server has more for this client than its limits allow")]
+    Backlog,
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(message).expect("messages have a known length")
+}
+
+pub(crate) fn decode<M: DeserializeOwned>(bytes: &[u8], max_bytes: usize) -> Result<M, Dropped> {
+    require(bytes.len() <= max_bytes, "a message is too long")?;
+    match postcard::take_from_bytes(bytes) {
+        Ok((message, [])) => Ok(message),
+        _ => Err(Dropped::Malformed("an unknown message")),
+    }
+}
+
+/// Names the first difference between what a client said in its `Hello` and the server's `ours`.
+pub(crate) fn mismatch(protocol: u32, theirs: &[String], ours: &[String]) -> Option<String> {
+    if protocol != PROTOCOL {
+        return Some(format!("the client speaks protocol {protocol} and the server {PROTOCOL}"));
+    }
+    let same = ours.iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count();
+    // The client's text ends up in logs, so it is cut short and loses its control characters.
+    let quote = |line: &String| {
+        let shown = line.chars().take(1_000).map(|c| if c.is_control() { '\u{fffd}' } else { c });
+        format!("`{}`", shown.collect::<String>())
+    };
+    let (ours_rest, theirs_rest) = (&ours[same..], &theirs[same..]);
+    let only_in = |lines: &[String], others: &[String]| {
+        lines.first().filter(|line| !others.contains(line)).map(quote)
+    };
+    Some(match (only_in(ours_rest, theirs_rest), only_in(theirs_rest, ours_rest)) {
+        (Some(ours), Some(theirs)) => {
+            format!("the server has {ours} where the client has {theirs}")
+        }
+        (Some(ours), None) => format!("the server has {ours}, which the client lacks"),
+        (None, Some(theirs)) => format!("the client has {theirs}, which the server lacks"),
+        (None, None) => {
+            let (ours, theirs) = (quote(ours_rest.first()?), quote(theirs_rest.first()?));
+            format!("the order differs: the server has {ours} where the client has {theirs}")
+        }
+    })
+}

@@ -1,0 +1,32 @@
+//! Bytes that wait for the transport.
+
+use super::Channel;
+use std::collections::VecDeque;
+use std::ops::Range;
+
+/// All messages share one buffer, which is reused once they have been polled.
+pub(crate) struct Outbox<To> {
+    bytes: Vec<u8>,
+    waiting: VecDeque<(To, Channel, Range<usize>)>,
+}
+
+impl<To> Outbox<To> {
+    pub fn new() -> Self {
+        Self { bytes: Vec::new(), waiting: VecDeque::new() }
+    }
+
+    /// Queues the message that `write` appends, and returns its length.
+    pub fn push(&mut self, to: To, channel: Channel, write: impl FnOnce(&mut Vec<u8>)) -> u64 {
+        if self.waiting.is_empty() {
+            self.bytes.clear();
+        }
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        self.waiting.push_back((to, channel, start..self.bytes.len()));
+        (self.bytes.len() - start) as u64
+    }
+
+    pub fn pop(&mut self) -> Option<(To, Channel, &[u8])> {
+        self.waiting.pop_front().map(|(to, channel, range)| (to, channel, &self.bytes[range]))
+    }
+}

@@ -1,0 +1,184 @@
+//! A report: what a client sends after each frame that ran a tick.
+//!
+//! ```text
+//! stamp:16
+//! acknowledgements   runs of sequence numbers, newest first
+//! inputs             all that the server has not acknowledged, newest first, each as its
+//!                    difference from the one before
+//! ```
+//!
+//! A report repeats whatever may have been lost, so the newest one makes all others redundant.
+
+use super::bits::{BitReader, BitWriter};
+use super::snapshot::SEQUENCE_BITS;
+use super::{Dropped, require};
+use crate::field::{Input, InputOps};
+use crate::limits::{MAX_DATAGRAM_BYTES, MAX_INPUT_NUMBERS};
+use crate::time::{Tick, nearest};
+use crate::world::Stamped;
+use std::ops::Range;
+use std::time::Duration;
+
+/// The most runs of acknowledged packets in a report.
+pub(crate) const MAX_RUNS: usize = 32;
+/// The most inputs in a report.
+const MAX_INPUTS: usize = 256;
+const TICK_BITS: u32 = 24;
+
+/// A client's clock, in quarters of a millisecond. It wraps.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Stamp(pub u16);
+
+impl Stamp {
+    pub const UNIT: Duration = Duration::from_micros(250);
+
+    pub fn units(time: Duration) -> u128 {
+        time.as_nanos() / Self::UNIT.as_nanos()
+    }
+
+    pub fn at(now: Duration) -> Self {
+        Self(Self::units(now) as u16)
+    }
+
+    /// The time from `earlier` to this one, or `None` if `earlier` is later.
+    pub fn since(self, earlier: Self) -> Option<Duration> {
+        u32::try_from(self.0.wrapping_sub(earlier.0) as i16).ok().map(|units| Self::UNIT * units)
+    }
+}
+
+/// `runs` descend and do not touch. `inputs` descend too, and are cut off where they stop fitting.
+pub(crate) fn write<'a, I: Input>(
+    bytes: &mut Vec<u8>,
+    stamp: Stamp,
+    runs: impl ExactSizeIterator<Item = Range<u64>>,
+    inputs: impl Iterator<Item = &'a Stamped<I>>,
+    lanes: usize,
+) {
+    let mut out = BitWriter::new(bytes);
+    out.put(stamp.0.into(), 16);
+    out.number(runs.len() as u64);
+    let mut above = None;
+    for run in runs {
+        match above {
+            None => out.low(run.end, SEQUENCE_BITS),
+            Some(above) => out.number(above - run.end - 1),
+        }
+        out.number(run.end - run.start - 1);
+        above = Some(run.start);
+    }
+
+    let (mut before, mut values) = ([0; MAX_INPUT_NUMBERS], [0; MAX_INPUT_NUMBERS]);
+    let (before, values) = (&mut before[..lanes], &mut values[..lanes]);
+    I::default().to_lanes(before);
+    // An input takes at most a flag, a gap and 65 bits for each lane.
+    let (room, mut above) = (MAX_DATAGRAM_BYTES - (lanes * 65).div_ceil(8) - 16, None);
+    for Stamped { stamp, input, .. } in inputs.take(MAX_INPUTS) {
+        input.to_lanes(values);
+        let repeats = above == Some(*stamp + 1) && values == before;
+        if out.len() > room && above.is_some() {
+            break;
+        } else if !out.flag(repeats) {
+            out.flag(true);
+            match above {
+                None => out.low(stamp.0, TICK_BITS),
+                Some(above) => out.number(Tick::since(above, *stamp) - 1),
+            }
+            for (value, before) in values.iter().zip(&*before) {
+                out.signed(value.wrapping_sub(*before).into());
+            }
+            before.copy_from_slice(values);
+        }
+        above = Some(*stamp);
+    }
+    out.put(0, 2);
+    out.align();
+}
+
+/// A decoded report. Its lists are reused from one to the next.
+pub(crate) struct Report<I> {
+    pub stamp: Stamp,
+    /// Descending.
+    pub acknowledged: Vec<Range<u64>>,
+    /// The inputs that the server did not have, newest first.
+    pub inputs: Vec<(Tick, I)>,
+}
+
+/// What the server knows that a report leaves out.
+pub(crate) struct Context {
+    pub next_sequence: u64,
+    /// Input stamped outside these ticks is refused.
+    pub window: Range<Tick>,
+    pub newest_input: Option<Tick>,
+    pub lanes: usize,
+}
+
+impl<I: Input> Report<I> {
+    pub fn new() -> Self {
+        Self { stamp: Stamp(0), acknowledged: Vec::new(), inputs: Vec::new() }
+    }
+
+    /// Returns how many inputs it refused for their stamp.
+    pub fn read(&mut self, bytes: &[u8], context: &Context) -> Result<u64, Dropped> {
+        require(bytes.len() <= MAX_DATAGRAM_BYTES, "it is too long")?;
+        let mut from = BitReader::new(bytes);
+        self.stamp = Stamp(from.take(16) as u16);
+        self.read_acknowledgements(&mut from, context.next_sequence)?;
+        let refused = self.read_inputs(&mut from, context)?;
+        from.finish().map(|()| refused)
+    }
+
+    fn read_acknowledgements(
+        &mut self,
+        from: &mut BitReader<'_>,
+        next: u64,
+    ) -> Result<(), Dropped> {
+        const UNSENT: Dropped = Dropped::Malformed("it acknowledges a packet that was never sent");
+        self.acknowledged.clear();
+        for _ in 0..from.count(MAX_RUNS, "too many acknowledgements")? {
+            let end = match self.acknowledged.last() {
+                None => Some(nearest(next, from.take(SEQUENCE_BITS), SEQUENCE_BITS)),
+                Some(above) => above.start.checked_sub(from.number()? + 1),
+            };
+            let end = end.filter(|&end| end <= next).ok_or(UNSENT)?;
+            self.acknowledged.push(end.checked_sub(from.number()? + 1).ok_or(UNSENT)?..end);
+        }
+        Ok(())
+    }
+
+    fn read_inputs(&mut self, from: &mut BitReader<'_>, context: &Context) -> Result<u64, Dropped> {
+        let Context { window, lanes, .. } = context;
+        let (mut values, mut check) = ([0; MAX_INPUT_NUMBERS], [0; MAX_INPUT_NUMBERS]);
+        let (values, check) = (&mut values[..*lanes], &mut check[..*lanes]);
+        I::default().to_lanes(values);
+        self.inputs.clear();
+        let (mut above, mut refused) = (None, 0);
+        for count in 0.. {
+            let repeats = from.flag();
+            if !repeats && !from.flag() {
+                break;
+            }
+            require(count < MAX_INPUTS, "too many inputs")?;
+            let stamp = match (above, repeats) {
+                (None, true) => return Err(Dropped::Malformed("it repeats no input")),
+                (None, false) => window.start.nearest(from.take(TICK_BITS), TICK_BITS),
+                (Some(above), true) => super::segment::earlier(above, 1)?,
+                (Some(above), false) => super::segment::earlier(above, from.number()? + 1)?,
+            };
+            for value in values.iter_mut().filter(|_| !repeats) {
+                *value = value.wrapping_add(from.signed()? as i32);
+            }
+            above = Some(stamp);
+            refused += u64::from(!window.contains(&stamp));
+            if !window.contains(&stamp) || Some(stamp) <= context.newest_input {
+                continue;
+            }
+            // Only a valid value is written back as the lanes that it was read from.
+            let mut input = I::from_lanes(values);
+            input.make_finite();
+            input.to_lanes(check);
+            require(values == check, "an input that its type cannot hold")?;
+            self.inputs.push((stamp, input));
+        }
+        Ok(refused)
+    }
+}

@@ -1,0 +1,297 @@
+//! A segment: one frame of one block, as its difference from frames that the client has.
+//!
+//! ```text
+//! age        ticks from the frame to the snapshot
+//! base       ticks from the baseline to the frame, or 0 if there is none
+//! older      with a baseline: ticks from a second one to it, or 0
+//! layout     without a baseline
+//! members    a flag, then: width, rows left, rows joined, and each newcomer's id and age
+//! changed    which of the other rows follow
+//! lanes      of the changed rows, then of the newcomers
+//! ```
+//!
+//! A segment does not depend on who receives it, so clients with the same baselines share one.
+
+use super::bits::{BitReader, BitWriter};
+use super::residual::{self, Guess, REACH_ONE, first_rows};
+use super::{Dropped, Frame, Frames, Layout, Members, require};
+use crate::field::{Precision, ROWS, RowMask, Table, rows_of};
+use crate::time::Tick;
+use crate::world::{Entity, Schema};
+use triomphe::Arc;
+
+/// Beyond this many ticks, a slope says nothing about the present.
+const MAX_SLOPE_TICKS: u64 = 128;
+
+/// The two newest frames of a block that a client has acknowledged.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Baselines {
+    pub base: Option<Tick>,
+    pub older: Option<Tick>,
+}
+
+impl Baselines {
+    /// Both only ever move forward, so a client can drop what lies before them.
+    #[inline]
+    pub fn acknowledge(&mut self, frame: Tick) {
+        if Some(frame) > self.base {
+            *self = Self { base: Some(frame), older: self.base };
+        }
+    }
+}
+
+/// Appends the newest of `frames`, as part of the snapshot of `tick`.
+pub(crate) fn write(
+    bytes: &mut Vec<u8>,
+    schema: &Schema,
+    tick: Tick,
+    frames: &Frames,
+    acknowledged: Baselines,
+) {
+    let frame = frames.newest().expect("a block is sent after its first frame");
+    let base = acknowledged.base.and_then(|tick| frames.exactly(tick));
+    let older = acknowledged.older.and_then(|tick| frames.exactly(tick)).filter(|older| {
+        frame.tick.since(older.tick) <= MAX_SLOPE_TICKS
+            && base.is_some_and(|base| base.table.width() == older.table.width())
+    });
+
+    let (mut out, members) = (BitWriter::new(bytes), &*frame.members);
+    out.number(tick.since(frame.tick));
+    out.number(base.map_or(0, |base| frame.tick.since(base.tick)));
+    match base {
+        Some(base) => out.number(older.map_or(0, |older| base.tick.since(older.tick))),
+        None => write_layout(&mut out, schema, &members.layout),
+    }
+    let same_members = base.is_some_and(|base| Arc::ptr_eq(&base.members, &frame.members));
+    let joined = if out.flag(same_members) { 0 } else { write_members(&mut out, frame, base) };
+
+    let lanes = 0..members.layout.lanes;
+    let (mut gathered, kept) = ([[0; ROWS]; 3], members.live & !joined);
+    if let Some(base) = base {
+        let changed = frames.changed_between(base.tick, frame.tick) & kept;
+        out.rows(changed, kept);
+        let (rows, slope) = (Selection::new(changed), Slope::new(frame.tick, base, older));
+        for lane in lanes.clone().filter(|_| changed != 0) {
+            let [values, bases, olders] = &mut gathered;
+            let guess = slope.guess(lane, &rows, rows.gather(base.table.lane(lane), bases), olders);
+            residual::write(&mut out, rows.gather(frame.table.lane(lane), values), guess);
+        }
+    }
+    if joined != 0 {
+        let rows = Selection::new(joined);
+        for lane in lanes {
+            let values = rows.gather(frame.table.lane(lane), &mut gathered[0]);
+            residual::write(&mut out, values, Guess::Fresh);
+        }
+    }
+    out.align();
+}
+
+/// A decoded segment.
+pub(crate) struct Segment {
+    pub frame: Frame,
+    /// The rows whose entities are new since the baseline.
+    pub joined: RowMask,
+    /// The server builds on no frame before this one again.
+    pub floor: Option<Tick>,
+}
+
+/// Reads a segment of the snapshot of `tick`. `table` is storage for the frame.
+pub(super) fn read(
+    from: &mut BitReader<'_>,
+    schema: &Schema,
+    tick: Tick,
+    frames: &Frames,
+    mut table: Table,
+) -> Result<Segment, Dropped> {
+    let frame_tick = earlier(tick, from.number()?)?;
+    let mut baseline = |of: Tick| match from.number()? {
+        0 => Ok(None),
+        ticks => frames.exactly(earlier(of, ticks)?).map(Some).ok_or(Dropped::Stale),
+    };
+    let base = baseline(frame_tick)?;
+    let older = base.map(|base| baseline(base.tick)).transpose()?.flatten();
+    let width_of = |frame: Option<&Frame>| frame.map_or(0, |frame| frame.table.width());
+    require(older.is_none() || width_of(older) == width_of(base), "its baselines do not match")?;
+
+    let mut members = match base {
+        Some(base) => base.members.clone(),
+        None => Arc::new(Members::new(Arc::new(read_layout(from, schema)?))),
+    };
+    let (was_live, lanes) = (members.live, members.layout.lanes);
+    let (width, joined) = match from.flag() {
+        true => (width_of(base), 0),
+        false => read_members(from, frame_tick, width_of(base), Arc::make_mut(&mut members))?,
+    };
+    require(width > 0, "a new block has no members")?;
+
+    let (mut gathered, kept) = ([[0; ROWS]; 2], members.live & !joined);
+    let mut changed = 0;
+    match base {
+        None => table.reset(lanes, width),
+        Some(base) => {
+            table.copy_from(&base.table, lanes, width);
+            rows_of(was_live & !kept).for_each(|row| table.clear_row(row));
+            changed = from.rows(kept)?;
+            let (rows, slope) = (Selection::new(changed), Slope::new(frame_tick, base, older));
+            for lane in (0..lanes).filter(|_| changed != 0) {
+                let [values, olders] = &mut gathered;
+                let guess = slope.guess(lane, &rows, &[], olders);
+                rows.edit(table.lane_mut(lane), values, |lane| residual::read(from, lane, guess))?;
+            }
+        }
+    }
+    if joined != 0 {
+        let rows = Selection::new(joined);
+        for lane in 0..lanes {
+            let read = |lane: &mut [i32]| residual::read(from, lane, Guess::Fresh);
+            rows.edit(table.lane_mut(lane), &mut gathered[0], read)?;
+        }
+    }
+    from.align()?;
+    let frame =
+        Frame { tick: frame_tick, through: tick, members, table, changed: changed | joined };
+    Ok(Segment { frame, joined, floor: older.or(base).map(|frame| frame.tick) })
+}
+
+pub(super) fn earlier(tick: Tick, by: u64) -> Result<Tick, Dropped> {
+    tick.0.checked_sub(by).map(Tick).ok_or(Dropped::Malformed("a tick before zero"))
+}
+
+fn write_layout(out: &mut BitWriter<'_>, schema: &Schema, layout: &Layout) {
+    out.flag(layout.precision == Precision::Exact);
+    out.number(layout.parts.len() as u64);
+    let mut next = 0;
+    for part in &layout.parts {
+        out.number((part.component - next) as u64);
+        out.rows(part.fields, first_rows(schema.components[part.component].fields.list.len()));
+        next = part.component + 1;
+    }
+}
+
+fn read_layout(from: &mut BitReader<'_>, schema: &Schema) -> Result<Layout, Dropped> {
+    const UNKNOWN: &str = "a component that does not exist";
+    let precision = if from.flag() { Precision::Exact } else { Precision::Rounded };
+    let (mut parts, mut next, all) = (Vec::new(), 0, &schema.components);
+    for _ in 0..from.count(all.len(), UNKNOWN)? {
+        let id = next + from.count(all.len(), UNKNOWN)?;
+        let component = all.get(id).filter(|c| !c.local).ok_or(Dropped::Malformed(UNKNOWN))?;
+        parts.push((id, from.rows(first_rows(component.fields.list.len()))?));
+        next = id + 1;
+    }
+    Ok(Layout::new(schema, precision, parts))
+}
+
+/// Returns the rows that joined.
+fn write_members(out: &mut BitWriter<'_>, frame: &Frame, base: Option<&Frame>) -> RowMask {
+    let (members, was_live) = (&*frame.members, base.map_or(0, |base| base.members.live));
+    let newcomers =
+        rows_of(members.live).filter(|&row| base.is_none_or(|b| members.since[row] > b.tick));
+    let joined = newcomers.fold(0, |rows, row| rows | 1 << row);
+    let (width, kept) = (frame.table.width(), members.live & !joined);
+    out.put((width / Table::WIDTH_STEP - 1) as u64, 3);
+    out.rows(kept, was_live);
+    out.rows(joined, first_rows(width) & !kept);
+    let (mut previous, mut since) = (Entity::NONE, frame.tick);
+    for row in rows_of(joined) {
+        out.entity(members.ids[row], &mut previous);
+        out.signed(members.since[row].offset_from(since));
+        since = members.since[row];
+    }
+    joined
+}
+
+/// Returns the width, and the rows that joined.
+fn read_members(
+    from: &mut BitReader<'_>,
+    tick: Tick,
+    old_width: usize,
+    members: &mut Members,
+) -> Result<(usize, RowMask), Dropped> {
+    let width = (from.take(3) as usize + 1) * Table::WIDTH_STEP;
+    require((old_width..=members.layout.capacity()).contains(&width), "a block of the wrong size")?;
+    let kept = from.rows(members.live)?;
+    let joined = from.rows(first_rows(width) & !kept)?;
+    members.live = kept | joined;
+    let (mut previous, mut since) = (Entity::NONE, tick);
+    for row in rows_of(joined) {
+        members.ids[row] = from.entity(&mut previous)?;
+        since = Tick(since.0.wrapping_add_signed(from.signed()?));
+        require(since <= tick, "an entity from the future")?;
+        members.since[row] = since;
+    }
+    Ok((width, joined))
+}
+
+struct Slope<'a> {
+    older: Option<&'a Frame>,
+    reach: i32,
+}
+
+impl<'a> Slope<'a> {
+    fn new(tick: Tick, base: &Frame, older: Option<&'a Frame>) -> Self {
+        let reach = |older: &Frame| tick.since(base.tick) * REACH_ONE / base.tick.since(older.tick);
+        Self { older, reach: older.map_or(0, reach) as i32 }
+    }
+
+    #[inline]
+    fn guess(
+        &self,
+        lane: usize,
+        rows: &Selection,
+        base: &'a [i32],
+        scratch: &'a mut [i32; ROWS],
+    ) -> Guess<'a> {
+        match self.older {
+            Some(older) => {
+                let older = rows.gather(older.table.lane(lane), scratch);
+                Guess::Slope { base, older, reach: self.reach }
+            }
+            None => Guess::Base(base),
+        }
+    }
+}
+
+/// Some rows of a lane, as a dense slice.
+struct Selection {
+    count: usize,
+    /// `None` if the rows are the first `count`, which need no copy.
+    scattered: Option<[u8; ROWS]>,
+}
+
+impl Selection {
+    #[inline]
+    fn new(rows: RowMask) -> Self {
+        if rows & rows.wrapping_add(1) == 0 {
+            return Self { count: rows.trailing_ones() as usize, scattered: None };
+        }
+        let mut list = [0; ROWS];
+        let count = list.iter_mut().zip(rows_of(rows)).map(|(to, row)| *to = row as u8).count();
+        Self { count, scattered: Some(list) }
+    }
+
+    #[inline]
+    fn gather<'a>(&self, lane: &'a [i32], scratch: &'a mut [i32; ROWS]) -> &'a [i32] {
+        let Some(rows) = &self.scattered else { return &lane[..self.count] };
+        for (to, &row) in scratch.iter_mut().zip(&rows[..self.count]) {
+            *to = lane[usize::from(row)];
+        }
+        &scratch[..self.count]
+    }
+
+    #[inline]
+    fn edit<R>(
+        &self,
+        lane: &mut [i32],
+        scratch: &mut [i32; ROWS],
+        edit: impl FnOnce(&mut [i32]) -> R,
+    ) -> R {
+        let Some(rows) = &self.scattered else { return edit(&mut lane[..self.count]) };
+        self.gather(lane, scratch);
+        let result = edit(&mut scratch[..self.count]);
+        for (&value, &row) in scratch.iter().zip(&rows[..self.count]) {
+            lane[usize::from(row)] = value;
+        }
+        result
+    }
+}

@@ -1,0 +1,106 @@
+//! One component or several, as a loop or a spawn takes them.
+
+use super::shared::Lender;
+use super::{Entity, World};
+use crate::field::State;
+
+/// A component, or a tuple of up to eight different ones.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a component nor a tuple of components",
+    note = "derive `retick::State` for each, and write a closure's parameter as `body: &mut Body` or `(body, gun): &mut (Body, Gun)`"
+)]
+pub trait Bundle: Sized + 'static {
+    #[doc(hidden)]
+    type Lenders<'a>;
+
+    #[doc(hidden)]
+    fn lenders(world: &World) -> Self::Lenders<'_>;
+
+    /// Calls `visit` with the id of each component.
+    #[doc(hidden)]
+    fn components(world: &World, visit: &mut impl FnMut(usize));
+
+    #[doc(hidden)]
+    fn take(lenders: &mut Self::Lenders<'_>, entity: Entity) -> Option<Self>;
+
+    #[doc(hidden)]
+    fn put(self, lenders: &mut Self::Lenders<'_>, entity: Entity);
+
+    #[doc(hidden)]
+    fn insert(self, world: &World, entity: Entity);
+}
+
+impl<T: State> Bundle for T {
+    type Lenders<'a> = Lender<'a, T>;
+
+    #[inline]
+    #[track_caller]
+    fn lenders(world: &World) -> Lender<'_, T> {
+        world.typed().lender()
+    }
+
+    #[inline]
+    #[track_caller]
+    fn components(world: &World, visit: &mut impl FnMut(usize)) {
+        visit(world.schema.id::<T>());
+    }
+
+    #[inline(always)]
+    fn take(lender: &mut Lender<'_, T>, entity: Entity) -> Option<Self> {
+        lender.take(entity)
+    }
+
+    #[inline(always)]
+    fn put(self, lender: &mut Lender<'_, T>, entity: Entity) {
+        lender.put(entity, self);
+    }
+
+    #[track_caller]
+    fn insert(self, world: &World, entity: Entity) {
+        world.typed().insert(entity, self);
+    }
+}
+
+macro_rules! tuple {
+    ($($item:ident $index:tt),*) => {
+        impl<$($item: Bundle),*> Bundle for ($($item,)*) {
+            type Lenders<'a> = ($($item::Lenders<'a>,)*);
+
+            #[inline]
+            #[track_caller]
+            fn lenders(world: &World) -> Self::Lenders<'_> {
+                ($($item::lenders(world),)*)
+            }
+
+            #[inline]
+            #[track_caller]
+            fn components(world: &World, visit: &mut impl FnMut(usize)) {
+                $($item::components(world, visit);)*
+            }
+
+            #[inline(always)]
+            fn take(lenders: &mut Self::Lenders<'_>, entity: Entity) -> Option<Self> {
+                Some(($($item::take(&mut lenders.$index, entity)?,)*))
+            }
+
+            #[inline(always)]
+            fn put(self, lenders: &mut Self::Lenders<'_>, entity: Entity) {
+                $(self.$index.put(&mut lenders.$index, entity);)*
+            }
+
+            #[track_caller]
+            fn insert(self, world: &World, entity: Entity) {
+                $(self.$index.insert(world, entity);)*
+            }
+        }
+    };
+}
+
+tuple!(A 0);
+tuple!(A 0, B 1);
+tuple!(A 0, B 1, C 2);
+tuple!(A 0, B 1, C 2, D 3);
+tuple!(A 0, B 1, C 2, D 3, E 4);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7);

@@ -1,0 +1,156 @@
+//! The list of a game's types.
+
+use super::erased::{self, AnyColumn};
+use super::shown::{self, AnyShown};
+use super::{Game, Map, builtin};
+use crate::field::{Audience, FieldInfo, FieldMask, Gather, Record, RecordOps, State};
+use crate::limits::{MAX_INPUT_NUMBERS, MAX_STATE_NUMBERS};
+use std::any::TypeId;
+use std::fmt::Write;
+
+/// The place of a component in the schema.
+pub(crate) type ComponentId = usize;
+
+/// The components of a game, which [`Game::schema`] lists.
+///
+/// A client and a server must list the same replicated ones in the same order. If they do not, the
+/// handshake is refused with the first difference.
+pub struct Schema {
+    pub(crate) components: Vec<Component>,
+    ids: Map<TypeId, ComponentId>,
+    input: Fields,
+}
+
+pub(crate) struct Component {
+    pub fields: Fields,
+    pub local: bool,
+    pub new_column: fn() -> Box<dyn AnyColumn>,
+    pub new_shown: fn() -> Box<dyn AnyShown>,
+}
+
+/// The replicated fields of a component or an input.
+pub(crate) struct Fields {
+    pub name: &'static str,
+    pub list: Vec<FieldInfo>,
+}
+
+impl Schema {
+    /// Adds a component. Adding one again does nothing.
+    pub fn state<T: State>(&mut self) -> &mut Self {
+        let next = self.components.len();
+        if *self.ids.entry(TypeId::of::<T>()).or_insert(next) == next {
+            self.components.push(Component {
+                fields: Fields::of::<T>(),
+                local: T::LOCAL,
+                new_column: erased::new::<T>,
+                new_shown: shown::new::<T>,
+            });
+        }
+        self
+    }
+
+    pub(crate) fn of<G: Game>() -> Self {
+        let input = Fields::of::<G::Input>();
+        let mut schema = Self { components: Vec::new(), ids: Map::default(), input };
+        builtin::register(&mut schema);
+        G::schema(&mut schema);
+        // Both sides must number the replicated components alike, whatever local ones they add.
+        let mut order: Vec<_> = schema.components.drain(..).enumerate().collect();
+        order.sort_by_key(|(id, component)| *id > builtin::SEAT && component.local);
+        for id in schema.ids.values_mut() {
+            *id = order.iter().take_while(|(old, _)| old != id).count();
+        }
+        schema.components.extend(order.into_iter().map(|(_, component)| component));
+
+        let (name, numbers) = (schema.input.name, schema.input_lanes());
+        assert!(
+            numbers <= MAX_INPUT_NUMBERS,
+            "`{name}` holds {numbers} numbers, and an input may hold {MAX_INPUT_NUMBERS}: \
+             pack its flags into an integer"
+        );
+        let numbers: usize = schema.components.iter().map(|c| c.fields.lanes(FieldMask::MAX)).sum();
+        assert!(
+            numbers <= MAX_STATE_NUMBERS,
+            "the components hold {numbers} numbers, and a game may hold {MAX_STATE_NUMBERS}: \
+             split large arrays over several entities"
+        );
+        schema
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn id<T: State>(&self) -> ComponentId {
+        match self.ids.get(&TypeId::of::<T>()) {
+            Some(&id) => id,
+            None => unregistered(T::NAME),
+        }
+    }
+
+    pub(crate) fn input_lanes(&self) -> usize {
+        self.input.lanes(FieldMask::MAX)
+    }
+
+    pub(crate) fn replicated(&self) -> impl Iterator<Item = (ComponentId, &Fields)> {
+        let components = self.components.iter().enumerate();
+        components.filter(|(_, component)| !component.local).map(|(id, c)| (id, &c.fields))
+    }
+
+    /// Everything that two peers must agree on, a line for each type and field.
+    pub(crate) fn describe(&self) -> Vec<String> {
+        let components = self.replicated().map(|(_, fields)| ("component", fields));
+        let records = [("input", &self.input)].into_iter().chain(components);
+        let lines = records.flat_map(|(role, Fields { name, list })| {
+            let fields = list.iter().map(move |field| describe_field(name, field));
+            [format!("{role} {name}")].into_iter().chain(fields)
+        });
+        lines.collect()
+    }
+}
+
+#[cold]
+#[track_caller]
+fn unregistered(name: &str) -> ! {
+    panic!("`{name}` is not in the schema: add `schema.state::<{name}>()` to `Game::schema`")
+}
+
+fn describe_field(record: &str, field: &FieldInfo) -> String {
+    let FieldInfo { name, kind, policy, .. } = field;
+    let mut line = format!("{record}.{name}: {kind}");
+    for (key, size) in [("step", policy.step), ("snap", policy.snap)] {
+        if let Some(size) = size {
+            let _ = write!(line, ", {key} = {size}");
+        }
+    }
+    line += match policy.to {
+        Audience::All => "",
+        Audience::Owner => ", to = owner",
+        Audience::Others => ", to = others",
+        Audience::Predictors => ", to = predictors",
+    };
+    line + match policy.gather {
+        Gather::Latest => "",
+        Gather::Sum => ", sum",
+        Gather::AtPress => ", at_press",
+    }
+}
+
+impl Fields {
+    fn of<R: Record>() -> Self {
+        Self { name: R::NAME, list: R::fields() }
+    }
+
+    /// The fields for which `test` holds.
+    pub fn mask(&self, test: impl Fn(&FieldInfo) -> bool) -> FieldMask {
+        self.list.iter().rev().fold(0, |mask, field| mask << 1 | FieldMask::from(test(field)))
+    }
+
+    pub fn lanes(&self, fields: FieldMask) -> usize {
+        let chosen = self.list.iter().enumerate().filter(|(n, _)| fields >> n & 1 != 0);
+        chosen.map(|(_, field)| field.lanes).sum()
+    }
+
+    /// The name of the first of `fields`, which is not empty.
+    pub fn first_name(&self, fields: FieldMask) -> &'static str {
+        self.list[fields.trailing_zeros() as usize].name
+    }
+}

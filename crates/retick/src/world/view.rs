@@ -1,0 +1,95 @@
+//! What a frame draws.
+
+use super::shown::{AnyShown, Shown};
+use super::{Entity, Map, Schema};
+use crate::field::State;
+use crate::time::Moment;
+use std::any::Any;
+use std::sync::Arc;
+
+/// The entities as a client should draw them in this frame.
+///
+/// Predicted entities lie between their last two ticks, with corrections eased in. All others lie
+/// between two states from the server, at one common [`time`](Self::time). Nothing in a view feeds
+/// back into the simulation.
+///
+/// # Panics
+///
+/// Any method panics if it is given a component that [`Game::schema`](crate::Game::schema) does
+/// not list.
+pub struct View {
+    schema: Arc<Schema>,
+    /// By component.
+    pub(crate) columns: Vec<Box<dyn AnyShown>>,
+    pub(crate) entities: Map<Entity, Source>,
+    pub(crate) time: Moment,
+    pub(crate) predicted_time: Moment,
+}
+
+/// Where an entity's displayed values come from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Source {
+    Predicted,
+    Interpolated {
+        block: u32,
+        row: u8,
+    },
+    /// Nowhere, for now: it has left one store, and has not yet arrived in the other.
+    Held,
+}
+
+impl View {
+    pub(crate) fn new(schema: &Arc<Schema>) -> Self {
+        Self {
+            schema: schema.clone(),
+            columns: schema.components.iter().map(|component| (component.new_shown)()).collect(),
+            entities: Map::default(),
+            time: Moment::default(),
+            predicted_time: Moment::default(),
+        }
+    }
+
+    /// An entity's component.
+    #[track_caller]
+    pub fn get<T: State>(&self, entity: Entity) -> Option<&T> {
+        self.typed().get(entity)
+    }
+
+    /// All components of a type, in no particular order.
+    #[inline]
+    #[track_caller]
+    pub fn iter<T: State>(&self) -> impl Iterator<Item = (Entity, &T)> {
+        self.typed().iter()
+    }
+
+    /// All entities, in no particular order.
+    pub fn entities(&self) -> impl ExactSizeIterator<Item = Entity> {
+        self.entities.keys().copied()
+    }
+
+    /// Whether the entity is in the view.
+    pub fn contains(&self, entity: Entity) -> bool {
+        self.entities.contains_key(&entity)
+    }
+
+    /// Whether the entity is in the view and this client predicts it.
+    pub fn is_predicted(&self, entity: Entity) -> bool {
+        self.entities.get(&entity) == Some(&Source::Predicted)
+    }
+
+    /// The server's time at which interpolated entities are shown. It never goes back.
+    pub fn time(&self) -> Moment {
+        self.time
+    }
+
+    /// The server's time at which predicted entities are shown. It never goes back.
+    pub fn predicted_time(&self) -> Moment {
+        self.predicted_time
+    }
+
+    #[track_caller]
+    fn typed<T: State>(&self) -> &Shown<T> {
+        let column: &dyn Any = &*self.columns[self.schema.id::<T>()];
+        column.downcast_ref().expect("a component's id leads to its own column")
+    }
+}
