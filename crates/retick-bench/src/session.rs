@@ -136,6 +136,7 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
         self.events.1.clear();
     }
 
+    #[inline(never)] // So that a profile can leave out the joining.
     pub fn measure(&mut self, ticks: u32) -> Figures {
         let before = self.totals();
         self.run(ticks);

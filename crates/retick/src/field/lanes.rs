@@ -95,8 +95,33 @@ impl Table {
     }
 
     #[inline]
-    pub fn writer(&mut self, lane: usize, row: usize) -> Writer<'_> {
-        Writer { at: lane * self.width + row, stride: self.width, ..Writer::new(&mut self.values) }
+    pub fn rows_mut(
+        &mut self,
+        lane: usize,
+        fields: FieldMask,
+        precision: Precision,
+    ) -> RowsMut<'_> {
+        RowsMut {
+            values: &mut self.values[lane * self.width..],
+            stride: self.width,
+            fields,
+            precision,
+        }
+    }
+}
+
+/// Room for one component of each row of a table.
+pub(crate) struct RowsMut<'a> {
+    values: &'a mut [i32],
+    stride: usize,
+    pub fields: FieldMask,
+    pub precision: Precision,
+}
+
+impl RowsMut<'_> {
+    #[inline]
+    pub fn writer(&mut self, row: usize) -> Writer<'_> {
+        Writer { at: row, stride: self.stride, ..Writer::new(self.values) }
     }
 }
 
@@ -128,14 +153,12 @@ pub struct Writer<'a> {
     stride: usize,
     /// What floats are rounded to.
     pub(crate) step: Option<Step>,
-    /// Set by a float that is NaN or too large for the step.
-    pub(crate) faulty: bool,
 }
 
 impl<'a> Writer<'a> {
     #[inline]
     pub(crate) fn new(values: &'a mut [i32]) -> Self {
-        Self { values, at: 0, stride: 1, step: None, faulty: false }
+        Self { values, at: 0, stride: 1, step: None }
     }
 
     /// Fills the next lane.
@@ -160,13 +183,10 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn float<R: Real>(&mut self, value: R) -> i64 {
+    pub(super) fn float<R: Real>(&self, value: R) -> i64 {
         match self.step {
-            Some(step) => step.count(value, &mut self.faulty),
-            None => {
-                self.faulty |= value.widen().is_nan();
-                value.to_ordered_bits()
-            }
+            Some(step) => step.count(value),
+            None => value.to_ordered_bits(),
         }
     }
 }

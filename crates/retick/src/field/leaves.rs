@@ -27,6 +27,8 @@ pub trait Real: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Se
     fn narrow(value: f64) -> Self;
     fn widen(self) -> f64;
     fn is_finite(self) -> bool;
+    /// False for NaN and infinity.
+    fn is_within(self, limit: Self) -> bool;
 
     /// The bits, arranged so that near floats are near integers.
     fn to_ordered_bits(self) -> i64;
@@ -56,6 +58,11 @@ macro_rules! real {
             #[inline(always)]
             fn is_finite(self) -> bool {
                 self.is_finite()
+            }
+
+            #[inline(always)]
+            fn is_within(self, limit: Self) -> bool {
+                self.abs() <= limit.min(Self::MAX)
             }
 
             #[inline(always)]
@@ -94,22 +101,10 @@ impl Step {
         Self { size, per_unit: 1.0 / size }
     }
 
-    /// The steps from zero to `value`, plus `ROUNDER`. NaN is zero steps and excess is clamped.
+    /// The nearest whole number of steps from zero to `value`, which [fits].
     #[inline(always)]
-    fn biased<R: Real>(self, value: R, faulty: &mut bool) -> f64 {
-        let steps = value.widen() * self.per_unit;
-        if steps.abs() <= R::MAX_STEPS {
-            steps + ROUNDER
-        } else {
-            std::hint::cold_path();
-            *faulty = true;
-            ROUNDER + if steps.is_nan() { 0.0 } else { R::MAX_STEPS.copysign(steps) }
-        }
-    }
-
-    #[inline(always)]
-    pub fn count<R: Real>(self, value: R, faulty: &mut bool) -> i64 {
-        self.biased(value, faulty).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64
+    pub fn count<R: Real>(self, value: R) -> i64 {
+        (value.widen() * self.per_unit + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64
     }
 
     #[inline(always)]
@@ -124,17 +119,46 @@ pub(super) fn each_leaf<F: Field>(value: &mut F, visit: &mut impl Leaves) {
     value.leaves(&value.clone(), visit);
 }
 
-/// Rounds every float as a trip over the wire would.
-pub(super) struct Snap {
-    pub step: Step,
-    pub faulty: bool,
+/// Whether no float of `value` is NaN, or too large for `step`. It tests them all at once, so that
+/// the common case has no branch between them.
+#[inline(always)]
+pub(super) fn fits<F: Field>(value: &F, step: Option<Step>) -> bool {
+    struct Fits(Option<Step>, bool);
+
+    impl Leaves for Fits {
+        #[inline(always)]
+        fn float<R: Real>(&mut self, value: &mut R, _: R) {
+            self.1 &= match self.0 {
+                Some(step) => value.is_within(R::narrow(R::MAX_STEPS * step.size)),
+                None => !value.widen().is_nan(),
+            };
+        }
+    }
+
+    let mut fits = Fits(step, true);
+    if F::FLOATS > 0 {
+        value.clone().leaves(value, &mut fits);
+    }
+    fits.1
 }
 
-impl Leaves for Snap {
+/// Makes a float fit the step: NaN becomes zero, and excess is cut off.
+pub(super) struct Clamp(pub Step);
+
+impl Leaves for Clamp {
+    fn float<R: Real>(&mut self, value: &mut R, _: R) {
+        let (wide, limit) = (value.widen(), R::MAX_STEPS * self.0.size);
+        *value = R::narrow(if wide.is_nan() { 0.0 } else { wide.clamp(-limit, limit) });
+    }
+}
+
+/// Rounds a float that fits, as a trip over the wire would.
+pub(super) struct Round(pub Step);
+
+impl Leaves for Round {
     #[inline(always)]
     fn float<R: Real>(&mut self, value: &mut R, _: R) {
-        let steps = self.step.biased(*value, &mut self.faulty) - ROUNDER;
-        *value = R::narrow(steps * self.step.size);
+        *value = R::narrow((value.widen() * self.0.per_unit + ROUNDER - ROUNDER) * self.0.size);
     }
 }
 

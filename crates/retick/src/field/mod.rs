@@ -15,7 +15,7 @@ pub use blend::Blend;
 pub(crate) use blend::{blend, offset, shift};
 pub use input::{Cause, Input, Press};
 pub(crate) use input::{InputOps, PressId};
-pub(crate) use lanes::{Precision, ROWS, RowMask, Rows, Table, rows_of};
+pub(crate) use lanes::{Precision, ROWS, RowMask, Rows, RowsMut, Table, rows_of};
 pub use lanes::{Reader, Writer};
 pub use leaves::Leaves;
 pub use record::{Audience, FieldMask, Gather, Member, Policy, Record, Visitor};

@@ -3,7 +3,7 @@
 //! A derive only lists the fields, in [`Record::visit`]. Each operation is a [`Visitor`] of that
 //! list. Once inlined, the policies are constants and the walk is straight-line code.
 
-use super::leaves::{Forgive, Snap, Step, each_leaf};
+use super::leaves::{Clamp, Forgive, Round, Step, each_leaf, fits};
 use super::{Blend, Field, Precision, Reader, Rows, Writer};
 
 /// One bit for each replicated field of a record, in declaration order.
@@ -204,10 +204,14 @@ pub(crate) trait RecordOps: Record {
         let mut faulty = 0;
         let (this, mask) = (self, &mut faulty);
         for_fields!(Self, [this: &'a mut R, mask: &'a mut FieldMask], |member: F| {
-            if let Some(step) = member.policy.snap {
-                let mut snap = Snap { step: Step::new(step), faulty: false };
-                each_leaf((member.get_mut)(this), &mut snap);
-                **mask |= if snap.faulty { member.bit } else { 0 };
+            if let Some(step) = member.policy.snap.map(Step::new) {
+                let value = (member.get_mut)(this);
+                if !fits(value, Some(step)) {
+                    std::hint::cold_path();
+                    **mask |= member.bit;
+                    each_leaf(value, &mut Clamp(step));
+                }
+                each_leaf(value, &mut Round(step));
             }
         });
         faulty
@@ -222,9 +226,17 @@ pub(crate) trait RecordOps: Record {
             Self,
             [this: &'a R, fields: FieldMask, precision: Precision, out: &'a mut Writer<'b>, mask: &'a mut FieldMask],
             |member: F| if *fields & member.bit != 0 {
-                (out.step, out.faulty) = (member.policy.wire_step(*precision), false);
-                (member.get)(this).write(out);
-                **mask |= if out.faulty { member.bit } else { 0 };
+                let value = (member.get)(this);
+                out.step = member.policy.wire_step(*precision);
+                if fits(value, out.step) {
+                    value.write(out);
+                } else {
+                    std::hint::cold_path();
+                    **mask |= member.bit;
+                    let mut value = value.clone();
+                    out.step.inspect(|&step| each_leaf(&mut value, &mut Clamp(step)));
+                    value.write(out);
+                }
             }
         );
         faulty

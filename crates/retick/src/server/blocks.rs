@@ -1,10 +1,11 @@
 //! The server's blocks: who is in which, and their frames.
 
+use super::faults::Faults;
 use crate::field::{FieldMask, Precision, RowMask, Table};
 use crate::time::Tick;
 use crate::wire::segment::{self, Baselines};
 use crate::wire::{Frame, Frames, Layout, Members, Store};
-use crate::world::{ComponentId, Entity, Map, PlayerId, Schema};
+use crate::world::{ComponentId, Cursor, Entity, Map, PlayerId, Schema, World};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut, Range};
 use triomphe::Arc;
@@ -41,15 +42,13 @@ pub(super) struct Kind {
 #[derive(Clone, Copy)]
 pub(super) struct Placement {
     pub block: BlockId,
-    pub row: usize,
+    pub row: u8,
 }
 
 pub(super) struct Block {
     pub kind: Kind,
     /// Tells this block from earlier ones with its id.
     pub opened: Tick,
-    /// The tick of the newest frame.
-    pub changed: Tick,
     pub members: Arc<Members>,
     /// The lanes of the next frame.
     pub table: Table,
@@ -63,8 +62,28 @@ pub(super) struct Block {
     encoded: SmallVec<[(Baselines, Range<usize>); 4]>,
 }
 
+impl Block {
+    /// Writes one component of some rows, if the block has that component.
+    pub fn fill(
+        &mut self,
+        world: &World,
+        component: ComponentId,
+        rows: &[(Cursor, usize)],
+        faults: &mut Faults,
+    ) {
+        let Members { layout, ids, .. } = &*self.members;
+        let Some(part) = layout.part(component) else { return };
+        let out = self.table.rows_mut(part.lane, part.fields, layout.precision);
+        world.columns[component]
+            .write(rows, out, &mut |row, bad| faults.note(ids[row], component, bad));
+    }
+}
+
 pub(super) struct Blocks {
     blocks: Vec<Option<Block>>,
+    /// By block, the tick of its newest frame or of its closing. Every client reads all of these in
+    /// every round, so they lie together.
+    pub changed: Vec<Tick>,
     free: Vec<BlockId>,
     /// The blocks of each kind that have a free row.
     roomy: Map<Kind, Vec<BlockId>>,
@@ -81,6 +100,7 @@ impl Blocks {
     pub fn new(max_rows: usize) -> Self {
         Self {
             blocks: Vec::new(),
+            changed: Vec::new(),
             free: Vec::new(),
             roomy: Map::default(),
             max_rows,
@@ -132,7 +152,7 @@ impl Blocks {
         if self.is_full(id) {
             self.roomy.get_mut(kind).and_then(Vec::pop);
         }
-        Placement { block: id, row }
+        Placement { block: id, row: row as u8 }
     }
 
     fn open(&mut self, schema: &Schema, kind: &Kind, tick: Tick) -> BlockId {
@@ -141,12 +161,12 @@ impl Blocks {
         table.reset(layout.lanes, Table::WIDTH_STEP);
         let id = self.free.pop().unwrap_or_else(|| {
             self.blocks.push(None);
+            self.changed.push(tick);
             self.ids().end - 1
         });
         self.blocks[id as usize] = Some(Block {
             kind: kind.clone(),
             opened: tick,
-            changed: tick,
             members: Arc::new(Members::new(Arc::new(layout))),
             table,
             stirred: 0,
@@ -166,11 +186,12 @@ impl Blocks {
         }
         let block = self.write(id);
         Arc::make_mut(&mut block.members).live &= !(1 << row);
-        block.table.clear_row(row);
+        block.table.clear_row(row.into());
     }
 
     /// Frees an empty block. No block may be opened before the round ends.
-    pub fn close(&mut self, id: BlockId) {
+    pub fn close(&mut self, id: BlockId, tick: Tick) {
+        self.changed[id as usize] = tick;
         let Some(Block { kind, .. }) = self.blocks[id as usize].take() else { return };
         let roomy = self.roomy.entry(kind.clone()).or_default();
         roomy.retain(|&other| other != id);
@@ -193,7 +214,7 @@ impl Blocks {
                 let (mut copy, members) = (block.frames.take_spare(), members.clone());
                 copy.copy_from(table, members.layout.lanes, table.width());
                 block.frames.insert(Frame { tick, through: tick, members, table: copy, changed });
-                block.changed = tick;
+                self.changed[id as usize] = tick;
                 self.keep(id, tick);
             }
         }

@@ -3,14 +3,14 @@
 //! Nothing is ever retransmitted as such. Each snapshot holds the newest frame of every block whose
 //! newest frame the client has not acknowledged, built on frames that it has.
 
-use super::blocks::{BlockId, Blocks};
-use super::packets::{InFlight, Output, Sent};
+use super::blocks::Blocks;
+use super::packets::{Carried, InFlight, Output, Sent};
 use super::publish::Publisher;
+use super::subscriptions::Subscriptions;
 use crate::limits::{MAX_BACKLOG, MAX_BLOCKS};
 use crate::time::Tick;
-use crate::wire::segment::Baselines;
+use crate::wire::Outbox;
 use crate::wire::snapshot::{Echo, Head, News, Packer, Position};
-use crate::wire::{Outbox, Store};
 use crate::world::PlayerId;
 use std::ops::Range;
 
@@ -18,6 +18,7 @@ use std::ops::Range;
 pub(super) struct Round<'a> {
     pub publisher: &'a mut Publisher,
     pub outbox: &'a mut Outbox<PlayerId>,
+    pub scratch: &'a mut Scratch,
     pub tick: Tick,
     /// Packets from before this tick are given up on.
     pub horizon: Tick,
@@ -25,47 +26,38 @@ pub(super) struct Round<'a> {
     pub partial: bool,
 }
 
-struct Subscription {
-    block: BlockId,
-    /// The block's `opened`. If the two differ, the block has been closed.
-    opened: Tick,
-    acknowledged: Baselines,
-    /// The first frame that the client was sent, and the last tick at which it was sent any.
-    sent: Option<(Tick, Tick)>,
-    /// When the client was first told that it is closed.
-    closed: Option<Tick>,
-    /// Whether a segment is on the bulk channel. The next has to build on it.
-    in_bulk: bool,
+/// Storage that each snapshot uses in turn.
+#[derive(Default)]
+pub(super) struct Scratch {
+    packet: Vec<u8>,
+    behind: Vec<Position>,
+}
+
+/// What the client has acknowledged, and what it has yet to.
+struct Knowledge {
+    subscriptions: Subscriptions,
+    /// The newest tick that it has acknowledged, or the one at which it joined.
+    heard: Tick,
+    head: Head,
 }
 
 pub(super) struct Feed {
     player: PlayerId,
-    /// By store and index.
-    subscriptions: [Vec<Option<Subscription>>; 2],
-    free: [Vec<u32>; 2],
+    client: Knowledge,
     /// The last tick whose blocks the client was offered, and whether that was the last round.
     offered: Option<Tick>,
     in_step: bool,
-    /// The newest tick that the client has acknowledged, or the one at which it joined.
-    heard: Tick,
-    head: Head,
     in_flight: InFlight,
-    packet: Vec<u8>,
 }
 
 impl Feed {
     pub fn new(player: PlayerId, tick: Tick) -> Self {
-        Self {
-            player,
-            subscriptions: Default::default(),
-            free: Default::default(),
-            offered: None,
-            in_step: false,
+        let client = Knowledge {
+            subscriptions: Subscriptions::default(),
             heard: tick,
             head: Head::default(),
-            in_flight: InFlight::default(),
-            packet: Vec::new(),
-        }
+        };
+        Self { player, client, offered: None, in_step: false, in_flight: InFlight::default() }
     }
 
     pub fn next_sequence(&self) -> u64 {
@@ -73,115 +65,97 @@ impl Feed {
     }
 
     pub fn is_over_limit(&self) -> bool {
-        self.head.notices.len() > MAX_BACKLOG
-            || self.subscriptions.iter().any(|store| store.len() > MAX_BLOCKS)
+        self.client.head.notices.len() > MAX_BACKLOG
+            || self.client.subscriptions.span() > MAX_BLOCKS
     }
 
     /// `runs` descend.
     pub fn acknowledge(&mut self, runs: &[Range<u64>]) {
-        let first = self.in_flight.first;
-        for sequence in runs.iter().rev().flat_map(|run| run.start.max(first)..run.end) {
-            if let Some(sent) = self.in_flight.datagrams[(sequence - first) as usize].take() {
-                self.received(sent);
-            }
-        }
-        // The client reports on no packet before these again.
-        let done = runs.last().map_or(first, |oldest| oldest.end);
-        self.in_flight.drop_while(|sequence, sent| sequence < done || sent.is_none());
+        self.in_flight.acknowledge(runs, |sent, carried| self.client.received(sent, carried));
     }
 
     /// Returns false if nothing was on the bulk channel.
     pub fn bulk_done(&mut self, applied: bool) -> bool {
-        let Some(sent) = self.in_flight.bulk.pop_front() else { return false };
-        self.mark_in_bulk(&sent, false);
+        let Some((sent, carried)) = self.in_flight.bulk.pop_front() else { return false };
+        self.client.mark_in_bulk(&carried, false);
         if applied {
-            self.received(sent);
+            self.client.received(sent, carried.iter());
         }
         true
     }
 
-    fn mark_in_bulk(&mut self, sent: &Sent, in_bulk: bool) {
-        for &(at, _) in &sent.frames {
-            if let Some(subscription) = &mut self.subscriptions[at.store][at.index as usize] {
-                subscription.in_bulk = in_bulk;
-            }
-        }
-    }
-
-    fn received(&mut self, sent: Sent) {
-        self.heard = self.heard.max(sent.tick);
-        for &(at, frame) in &sent.frames {
-            if let Some(subscription) = &mut self.subscriptions[at.store][at.index as usize] {
-                subscription.acknowledged.acknowledge(frame);
-            }
-        }
-        let known = sent.notices.unwrap_or(0).saturating_sub(self.head.first_notice);
-        self.head.notices.drain(..known as usize);
-        self.head.first_notice += known;
-        self.in_flight.spare.push(sent);
-    }
-
     /// Queues this round's snapshot, and returns its size.
     pub fn send(&mut self, round: &mut Round<'_>, input: Option<Tick>, echo: Option<Echo>) -> u64 {
-        let (player, tick) = (self.player, round.tick);
         // The client knows nothing of an entity that was born after its last snapshot.
         let moves = round.publisher.moves.iter().filter(|moved| Some(moved.born) <= self.offered);
-        self.head.notices.extend(moves.flat_map(|moved| moved.notices(player, tick)));
-        self.in_flight.drop_while(|_, sent| sent.is_none_or(|sent| sent.tick < round.horizon));
+        self.client
+            .head
+            .notices
+            .extend(moves.flat_map(|moved| moved.notices(self.player, round.tick)));
+        self.in_flight.drop_while(|_, sent| sent.tick < round.horizon);
 
         // A silent client gets only a head. Its answer to one starts the rest again.
-        let listening = self.heard >= round.horizon;
+        let listening = self.client.heard >= round.horizon;
+        round.scratch.behind.clear();
         if listening {
-            self.subscribe(&round.publisher.blocks, tick);
+            self.subscribe(&round.publisher.blocks, round.tick);
+            self.client.subscriptions.behind(&round.publisher.blocks, &mut round.scratch.behind);
         }
         self.in_step = listening;
+
         let in_bulk = self.in_flight.bulk.len();
-        (self.head.newest_input, self.head.echo, self.head.bulk_pending) =
-            (input, echo, in_bulk > 0);
-        let notices = listening && self.in_flight.bulk.iter().all(|sent| sent.notices.is_none());
+        (self.client.head.newest_input, self.client.head.echo) = (input, echo);
+        self.client.head.bulk_pending = in_bulk > 0;
+        let bytes = self.write(round, listening);
+        for (_, carried) in self.in_flight.bulk.range(in_bulk..) {
+            self.client.mark_in_bulk(carried, true);
+        }
+        bytes
+    }
 
-        let sequence = self.next_sequence();
-        let mut sent = self.in_flight.blank(tick);
-        sent.notices = notices.then(|| self.head.first_notice + self.head.notices.len() as u64);
-        let packer = Packer::new(&mut self.packet, tick, sequence, &self.head, notices);
-        let (in_flight, outbox) = (&mut self.in_flight, &mut *round.outbox);
-        let mut out = Output { packer, sent, in_flight, outbox, player, bytes: 0 };
-
+    fn write(&mut self, round: &mut Round<'_>, listening: bool) -> u64 {
+        let (tick, Scratch { packet, behind }) = (round.tick, &mut *round.scratch);
         let (blocks, schema) = (&mut round.publisher.blocks, &*round.publisher.world.schema);
-        let turn = round.partial.then(|| longest_waiting(&self.subscriptions, blocks));
-        for store in Store::BOTH.into_iter().filter(|_| listening) {
-            for (index, slot) in (0..).zip(&mut self.subscriptions[store]) {
-                let Some(subscription) = slot else { continue };
-                let (at, block) = (Position { store, index }, subscription.block);
-                match subscription.last_change(blocks) {
-                    Some(change) if subscription.acknowledged.base >= Some(change) => {}
-                    Some(change) => {
-                        blocks.keep(block, subscription.oldest_needed(change));
-                        if subscription.in_bulk || turn.is_some_and(|turn| turn != Some(block)) {
-                            out.push(at, News::Starved, None);
-                        } else {
-                            let bytes =
-                                blocks.segment(block, subscription.acknowledged, (schema, tick));
-                            out.push(at, News::Segment(bytes), Some(change));
-                            subscription.sent.get_or_insert((change, tick)).1 = tick;
-                        }
-                    }
-                    None if subscription.acknowledged.base
-                        >= Some(*subscription.closed.get_or_insert(tick)) =>
-                    {
-                        *slot = None;
-                        self.free[store].push(index);
-                    }
-                    None => out.push(at, News::Closed, Some(tick)),
-                }
+        let turn = round.partial.then(|| self.longest_waiting(behind));
+
+        let notices =
+            listening && self.in_flight.bulk.iter().all(|(sent, _)| sent.notices.is_none());
+        let head = &self.client.head;
+        let sent =
+            Sent { tick, notices: notices.then(|| head.first_notice + head.notices.len() as u64) };
+        let packer = Packer::new(packet, tick, self.next_sequence(), head, notices);
+        let (in_flight, outbox) = (&mut self.in_flight, &mut *round.outbox);
+        let mut out = Output { packer, sent, in_flight, outbox, player: self.player, bytes: 0 };
+
+        for &at in behind.iter() {
+            let Some(subscription) = self.client.subscriptions.get_mut(at) else { continue };
+            if !subscription.is_open(blocks) {
+                subscription.close(tick);
+                out.push(at, News::Closed, Some(tick));
+                continue;
+            }
+            let (block, baselines) = (subscription.block, subscription.acknowledged);
+            let frame = blocks.changed[block as usize];
+            blocks.keep(block, subscription.oldest_needed(frame));
+            if subscription.in_bulk || turn.is_some_and(|turn| turn != Some(at)) {
+                out.push(at, News::Starved, None);
+            } else {
+                out.push(
+                    at,
+                    News::Segment(blocks.segment(block, baselines, (schema, tick))),
+                    Some(frame),
+                );
+                subscription.sent.get_or_insert((frame, tick)).1 = tick;
             }
         }
-        let bytes = out.finish(listening);
+        out.flush(listening);
+        out.bytes
+    }
 
-        let bulk = std::mem::take(&mut self.in_flight.bulk);
-        bulk.range(in_bulk..).for_each(|sent| self.mark_in_bulk(sent, true));
-        self.in_flight.bulk = bulk;
-        bytes
+    fn longest_waiting(&mut self, behind: &[Position]) -> Option<Position> {
+        let last_sent =
+            |&at: &Position| self.client.subscriptions.get_mut(at)?.sent.map(|(_, last)| last);
+        behind.iter().copied().min_by_key(last_sent)
     }
 
     /// Follows the blocks that have been opened for this client since it was last offered any.
@@ -189,49 +163,27 @@ impl Feed {
         let missed = if self.in_step { 0..0 } else { blocks.ids() };
         let recent = if self.in_step { &blocks.opened[..] } else { &[] };
         for id in missed.chain(recent.iter().copied()) {
-            let Some(block) = blocks.get(id) else { continue };
-            if Some(block.opened) <= self.offered || !block.kind.viewers.include(self.player) {
-                continue;
-            }
-            let subscription = Some(Subscription {
-                block: id,
-                opened: block.opened,
-                acknowledged: Baselines::default(),
-                sent: None,
-                closed: None,
-                in_bulk: false,
-            });
-            let store = block.kind.store;
-            match self.free[store].pop() {
-                Some(index) => self.subscriptions[store][index as usize] = subscription,
-                None => self.subscriptions[store].push(subscription),
+            let new = blocks.get(id).filter(|block| Some(block.opened) > self.offered);
+            if new.is_some_and(|block| block.kind.viewers.include(self.player)) {
+                self.client.subscriptions.add(blocks, id);
             }
         }
         self.offered = Some(tick);
     }
 }
 
-impl Subscription {
-    /// `None` if the block is closed.
-    #[inline]
-    fn last_change(&self, blocks: &Blocks) -> Option<Tick> {
-        blocks
-            .get(self.block)
-            .filter(|block| block.opened == self.opened)
-            .map(|block| block.changed)
+impl Knowledge {
+    fn received<'a>(&mut self, sent: Sent, carried: impl Iterator<Item = &'a Carried>) {
+        self.heard = self.heard.max(sent.tick);
+        carried.for_each(|&(at, frame)| self.subscriptions.acknowledge(at, frame));
+        let known = sent.notices.unwrap_or(0).saturating_sub(self.head.first_notice);
+        self.head.notices.drain(..known as usize);
+        self.head.first_notice += known;
     }
 
-    /// The oldest frame that is a baseline or may become one.
-    #[inline]
-    fn oldest_needed(&self, newest: Tick) -> Tick {
-        let Baselines { base, older } = self.acknowledged;
-        older.or(base).or(self.sent.map(|(first, _)| first)).unwrap_or(newest)
+    fn mark_in_bulk(&mut self, carried: &[Carried], in_bulk: bool) {
+        for &(at, _) in carried {
+            self.subscriptions.get_mut(at).into_iter().for_each(|it| it.in_bulk = in_bulk);
+        }
     }
-}
-
-fn longest_waiting(stores: &[Vec<Option<Subscription>>; 2], blocks: &Blocks) -> Option<BlockId> {
-    let subscriptions = stores.iter().flatten().flatten();
-    let waiting =
-        subscriptions.filter(|s| !s.in_bulk && s.last_change(blocks) > s.acknowledged.base);
-    waiting.min_by_key(|s| s.sent.map(|(_, last)| last)).map(|subscription| subscription.block)
 }

@@ -9,6 +9,7 @@ mod pace;
 mod packets;
 mod peer;
 mod publish;
+mod subscriptions;
 
 pub use difference::Difference;
 pub use peer::PlayerStats;
@@ -21,7 +22,7 @@ use crate::wire::report::Report;
 use crate::wire::{Channel, DisconnectReason, Dropped, Outbox};
 use crate::world::{Entity, Game, PlayerId, Schema, Sim, View, World};
 use authority::Authority;
-use feed::{Feed, Round};
+use feed::{Feed, Round, Scratch};
 use pace::Pace;
 use peer::{Arrival, Peer};
 use publish::Publisher;
@@ -86,6 +87,7 @@ pub struct Server<G: Game> {
     input_lanes: usize,
     input_window_ticks: u64,
     report: Report<G::Input>,
+    scratch: Scratch,
     outbox: Outbox<PlayerId>,
     events: Vec<ServerEvent>,
 }
@@ -115,6 +117,7 @@ impl<G: Game> Server<G> {
             peers: BTreeMap::new(),
             next_player: PlayerId(0),
             report: Report::new(),
+            scratch: Scratch::default(),
             outbox: Outbox::new(),
             events: Vec::new(),
         })
@@ -143,6 +146,7 @@ impl<G: Game> Server<G> {
         let mut round = Round {
             publisher: &mut self.publisher,
             outbox: &mut self.outbox,
+            scratch: &mut self.scratch,
             tick: *tick,
             horizon: *tick - rate.whole_ticks(HISTORY),
             partial: self.partial_snapshots,

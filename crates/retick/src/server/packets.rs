@@ -5,25 +5,37 @@ use crate::time::Tick;
 use crate::wire::snapshot::{News, Packer, Position};
 use crate::wire::{Channel, Outbox, fragment};
 use crate::world::PlayerId;
-use std::collections::VecDeque;
+use std::collections::{VecDeque, vec_deque};
+use std::ops::Range;
 
-/// What a packet held.
-#[derive(Default)]
+/// A block, and the frame of it that the client has once it has the packet.
+pub(super) type Carried = (Position, Tick);
+
+/// What a packet held besides blocks.
+#[derive(Clone, Copy)]
 pub(super) struct Sent {
     pub tick: Tick,
-    pub frames: Vec<(Position, Tick)>,
     /// How many notices the client has once it has this packet.
     pub notices: Option<u64>,
+}
+
+struct Datagram {
+    /// `None` once it is acknowledged.
+    sent: Option<Sent>,
+    /// Counted from the first of the connection.
+    carried: Range<usize>,
 }
 
 /// The packets that may yet be acknowledged.
 #[derive(Default)]
 pub(super) struct InFlight {
-    /// By sequence number, from `first`. `None` once acknowledged.
-    pub datagrams: VecDeque<Option<Sent>>,
-    pub first: u64,
-    pub bulk: VecDeque<Sent>,
-    pub spare: Vec<Sent>,
+    /// By sequence number, from `first`.
+    datagrams: VecDeque<Datagram>,
+    first: u64,
+    /// What they carried, end to end, after `dropped` others.
+    carried: VecDeque<Carried>,
+    dropped: usize,
+    pub bulk: VecDeque<(Sent, Vec<Carried>)>,
 }
 
 impl InFlight {
@@ -31,18 +43,48 @@ impl InFlight {
         self.first + self.datagrams.len() as u64
     }
 
-    pub fn blank(&mut self, tick: Tick) -> Sent {
-        let mut frames = self.spare.pop().unwrap_or_default().frames;
-        frames.clear();
-        Sent { tick, frames, notices: None }
+    /// Calls `received` for each datagram that is acknowledged for the first time, oldest first.
+    /// `runs` descend.
+    pub fn acknowledge(
+        &mut self,
+        runs: &[Range<u64>],
+        mut received: impl FnMut(Sent, vec_deque::Iter<'_, Carried>),
+    ) {
+        for sequence in runs.iter().rev().flat_map(|run| run.start.max(self.first)..run.end) {
+            let Datagram { sent, carried } = &mut self.datagrams[(sequence - self.first) as usize];
+            if let Some(sent) = sent.take() {
+                received(
+                    sent,
+                    self.carried.range(carried.start - self.dropped..carried.end - self.dropped),
+                );
+            }
+        }
+        // The client reports on no packet before these again.
+        let done = runs.last().map_or(0, |oldest| oldest.end);
+        self.drop_while(|sequence, _| sequence < done);
     }
 
     /// Gives up on the oldest datagrams for as long as `done` says so.
-    pub fn drop_while(&mut self, done: impl Fn(u64, Option<&Sent>) -> bool) {
-        while let Some(sent) = self.datagrams.pop_front_if(|sent| done(self.first, sent.as_ref())) {
-            self.spare.extend(sent);
-            self.first += 1;
+    pub fn drop_while(&mut self, done: impl Fn(u64, Sent) -> bool) {
+        let mut end = self.dropped;
+        while let Some(it) =
+            self.datagrams.pop_front_if(|it| it.sent.is_none_or(|sent| done(self.first, sent)))
+        {
+            (self.first, end) = (self.first + 1, it.carried.end);
         }
+        self.carried.drain(..end - self.dropped);
+        self.dropped = end;
+    }
+
+    /// Files what has been carried since the last packet under a new one.
+    fn file(&mut self, sent: Sent, channel: Channel) {
+        let start = self.datagrams.back().map_or(self.dropped, |last| last.carried.end);
+        if channel == Channel::Bulk {
+            self.bulk.push_back((sent, self.carried.drain(start - self.dropped..).collect()));
+        }
+        let sent = Some(sent).filter(|_| channel == Channel::Datagram);
+        self.datagrams
+            .push_back(Datagram { sent, carried: start..self.dropped + self.carried.len() });
     }
 }
 
@@ -67,38 +109,31 @@ impl Output<'_> {
             self.packer.reopen(self.in_flight.next_sequence());
         }
         self.packer.push(at, news);
-        self.sent.frames.extend(frame.map(|frame| (at, frame)));
+        if let Some(frame) = frame {
+            self.in_flight.carried.push_back((at, frame));
+        }
     }
 
-    /// Sends the open packet, by the first means that carries its size.
+    /// Sends the open packet, by the first means that carries its size. The `last` one says that
+    /// every block has had its turn.
     pub fn flush(&mut self, last: bool) {
-        let (packet, blank) = (self.packer.close(last), self.in_flight.blank(self.sent.tick));
-        let mut sent = Some(std::mem::replace(&mut self.sent, blank));
-        let mut send = |channel, header: &[u8], bytes: &[u8]| {
+        let packet = self.packer.close(last);
+        let channel = if packet.len() <= fragment::MAX_PACKET_BYTES {
+            Channel::Datagram
+        } else {
+            Channel::Bulk
+        };
+        let mut send = |header: &[u8], bytes: &[u8]| {
             self.bytes += self.outbox.push(self.player, channel, |out| {
                 out.extend_from_slice(header);
                 out.extend_from_slice(bytes);
             });
         };
-        if packet.len() <= MAX_DATAGRAM_BYTES {
-            send(Channel::Datagram, &[], packet);
-        } else if packet.len() <= fragment::MAX_PACKET_BYTES {
-            let sequence = self.in_flight.next_sequence();
-            fragment::split(packet, sequence, |header, piece| {
-                send(Channel::Datagram, header, piece)
-            });
-        } else {
-            send(Channel::Bulk, &[], packet);
-            self.in_flight.bulk.extend(sent.take());
+        match channel == Channel::Datagram && packet.len() > MAX_DATAGRAM_BYTES {
+            true => fragment::split(packet, self.in_flight.next_sequence(), send),
+            false => send(&[], packet),
         }
-        self.in_flight.datagrams.push_back(sent);
-    }
-
-    /// Sends the last packet, and returns the size of them all. `complete` says that every block
-    /// has had its turn.
-    pub fn finish(mut self, complete: bool) -> u64 {
-        self.flush(complete);
-        self.in_flight.spare.push(self.sent);
-        self.bytes
+        self.in_flight.file(self.sent, channel);
+        self.sent.notices = None;
     }
 }

@@ -7,13 +7,15 @@
 
 use super::blocks::{BlockId, Blocks, Kind, Placement, Viewers};
 use super::faults::Faults;
-use crate::field::{Audience, FieldMask, Precision, ROWS, rows_of};
+use crate::field::{Audience, FieldMask, Precision, ROWS, RowMask, rows_of};
 use crate::limits::HISTORY;
 use crate::time::{Tick, TickRate};
 use crate::wire::Store;
 use crate::wire::snapshot::Notice;
 use crate::world::builtin::{OWNER, SEAT};
-use crate::world::{Change, ComponentId, Departure, Entity, Map, Owner, PlayerId, World};
+use crate::world::{
+    Change, Column, ComponentId, Cursor, Departure, Entity, Map, Owner, PlayerId, World,
+};
 use smallvec::SmallVec;
 use std::time::Duration;
 
@@ -24,6 +26,7 @@ const REST: Duration = Duration::from_millis(500);
 /// twice. That is cheaper than blocks that leave out one client.
 const SHARED_PER_OWNER: usize = 16;
 
+#[derive(Clone)]
 struct Record {
     /// When the entity was first published.
     born: Tick,
@@ -59,7 +62,41 @@ struct Masks {
     other: Option<FieldMask>,
     /// Whether the owner must not get the row that the others get.
     hidden_from_owner: bool,
+    /// Those of `other` that have a `step`.
     stepped: FieldMask,
+}
+
+/// Changed rows of one component that go to the same block. Neighbours in a column tend to be
+/// neighbours in a block, so most runs are long.
+#[derive(Default)]
+struct Run {
+    block: BlockId,
+    rows: Vec<(Cursor, usize)>,
+    /// The rows in which a shared field with a `step` has changed.
+    stirred: RowMask,
+}
+
+impl Run {
+    fn flush(
+        &mut self,
+        blocks: &mut Blocks,
+        world: &World,
+        component: ComponentId,
+        faults: &mut Faults,
+        repacked: &mut Vec<(Entity, Precision)>,
+    ) {
+        if self.rows.is_empty() {
+            return;
+        }
+        let (block, stirred) = (blocks.write(self.block), std::mem::take(&mut self.stirred));
+        block.fill(world, component, &self.rows, faults);
+        block.stirred |= stirred;
+        if (block.kind.store, block.kind.precision) == (Store::Interpolated, Precision::Exact) {
+            repacked
+                .extend(rows_of(stirred).map(|row| (block.members.ids[row], Precision::Rounded)));
+        }
+        self.rows.clear();
+    }
 }
 
 pub(super) struct Publisher {
@@ -69,7 +106,7 @@ pub(super) struct Publisher {
     /// The world as the blocks have it.
     pub world: World,
     tick: Tick,
-    records: Map<Entity, Record>,
+    records: Column<Record>,
     /// By component. `None` for local ones.
     masks: Vec<Option<Masks>>,
     /// How many entities each player predicts.
@@ -77,6 +114,8 @@ pub(super) struct Publisher {
     rest_ticks: u64,
     history_ticks: u64,
     changes: Vec<Change>,
+    /// By store.
+    runs: [Run; 2],
     restructured: Vec<Entity>,
     /// Entities whose shared row changes precision.
     repacked: Vec<(Entity, Precision)>,
@@ -91,7 +130,7 @@ impl Publisher {
                 predictor: fields.mask(|field| field.policy.to != Audience::Others),
                 other: (other != 0 || fields.list.is_empty()).then_some(other),
                 hidden_from_owner: fields.mask(|field| field.policy.to == Audience::Others) != 0,
-                stepped: fields.mask(|field| field.policy.step.is_some()),
+                stepped: other & fields.mask(|field| field.policy.step.is_some()),
             })
         });
         Self {
@@ -100,11 +139,12 @@ impl Publisher {
             masks: masks.collect(),
             world: empty,
             tick,
-            records: Map::default(),
+            records: Column::default(),
             owned: Map::default(),
             rest_ticks: rate.whole_ticks(REST),
             history_ticks: rate.whole_ticks(HISTORY),
             changes: Vec::new(),
+            runs: Default::default(),
             restructured: Vec::new(),
             repacked: Vec::new(),
         }
@@ -125,9 +165,9 @@ impl Publisher {
         self.rehouse(world, faults);
         self.blocks.freeze(tick);
         for id in due {
-            let block = &self.blocks[id];
-            if block.members.live == 0 && tick.since(block.changed) > self.history_ticks {
-                self.blocks.close(id);
+            let idle = tick.since(self.blocks.changed[id as usize]);
+            if self.blocks[id].members.live == 0 && idle > self.history_ticks {
+                self.blocks.close(id, tick);
             }
         }
         self.world.clone_from(world);
@@ -140,32 +180,34 @@ impl Publisher {
 
     /// The kind of row from which `player` should display the entity.
     pub fn kind_for(&self, entity: Entity, player: PlayerId) -> Option<&Kind> {
-        let placements = self.records.get(&entity)?.placements.into_iter().flatten();
+        let placements = self.records.get(entity)?.placements.into_iter().flatten();
         placements.map(|at| &self.blocks[at.block].kind).find(|kind| kind.viewers.include(player))
     }
 
     fn write_changes(&mut self, world: &World, component: ComponentId, faults: &mut Faults) {
-        let column = &world.columns[component];
+        let mut runs = std::mem::take(&mut self.runs);
         let stepped = self.masks[component].as_ref().map_or(0, |masks| masks.stepped);
+        let mut cursor = Cursor::default();
         for Change { entity, at, fields } in self.changes.drain(..) {
             if component == OWNER {
                 self.restructured.push(entity);
             }
-            let Some(record) = self.records.get(&entity) else { continue };
-            for Placement { block, row } in record.placements.into_iter().flatten() {
-                let block = self.blocks.write(block);
-                let Some(&part) = block.members.layout.part(component) else { continue };
-                let precision = block.kind.precision;
-                let out = block.table.writer(part.lane, row);
-                faults.note(entity, component, column.write(at, part.fields, precision, out));
-                if fields & part.fields & stepped != 0 && block.kind.store == Store::Interpolated {
-                    block.stirred |= 1 << row;
-                    if precision == Precision::Exact {
-                        self.repacked.push((entity, Precision::Rounded));
-                    }
+            let Some(record) = self.records.seek(&mut cursor, entity) else { continue };
+            cursor.row += 1;
+            for (placement, run) in record.placements.iter().zip(&mut runs) {
+                let Some(Placement { block, row }) = *placement else { continue };
+                if block != run.block {
+                    run.flush(&mut self.blocks, world, component, faults, &mut self.repacked);
+                    run.block = block;
                 }
+                run.rows.push((at, row.into()));
+                run.stirred |= RowMask::from(fields & stepped != 0) << row;
             }
         }
+        for run in &mut runs {
+            run.flush(&mut self.blocks, world, component, faults, &mut self.repacked);
+        }
+        self.runs = runs;
     }
 
     /// Each block is checked once in `rest_ticks`, counted from its own opening.
@@ -193,7 +235,7 @@ impl Publisher {
             let kinds = self.kinds(world, entity);
             let was = Store::BOTH.map(|store| self.kind(entity, store).map(|kind| kind.viewers));
             let is = Store::BOTH.map(|store| kinds[store].as_ref().map(|kind| kind.viewers));
-            if let Some(record) = self.records.get(&entity).filter(|_| was != is) {
+            if let Some(record) = self.records.get(entity).filter(|_| was != is) {
                 let (born, alive) = (record.born, world.contains(entity));
                 self.moves.push(Move { entity, born, alive, was, is });
             }
@@ -201,7 +243,7 @@ impl Publisher {
                 self.place(world, entity, store, kind, faults);
             }
             if is == [None; 2] {
-                self.records.remove(&entity);
+                self.records.remove(entity);
             }
         }
         self.restructured = entities;
@@ -217,7 +259,7 @@ impl Publisher {
     }
 
     fn kind(&self, entity: Entity, store: Store) -> Option<&Kind> {
-        Some(&self.blocks[self.records.get(&entity)?.placements[store]?.block].kind)
+        Some(&self.blocks[self.records.get(entity)?.placements[store]?.block].kind)
     }
 
     /// The kind of block that the entity belongs in, for each store.
@@ -260,8 +302,8 @@ impl Publisher {
             return;
         }
         let new = Record { born: self.tick, placements: [None; 2] };
-        let placement = &mut self.records.entry(entity).or_insert(new).placements[store];
-        if let Some(old) = placement.take() {
+        let mut record = self.records.get(entity).cloned().unwrap_or(new);
+        if let Some(old) = record.placements[store].take() {
             if let Viewers::Only(owner) = self.blocks[old.block].kind.viewers
                 && let Some(count @ 2..) = self.owned.remove(&owner)
             {
@@ -269,22 +311,24 @@ impl Publisher {
             }
             self.blocks.remove(old);
         }
-        let Some(kind) = kind else { return };
-        if let Viewers::Only(owner) = kind.viewers {
-            *self.owned.entry(owner).or_default() += 1;
-        }
-        let at = *placement.insert(self.blocks.add(&world.schema, &kind, entity, self.tick));
-        let block = &mut self.blocks[at.block];
-        block.stirred |= 1 << at.row;
-        for part in &block.members.layout.parts {
-            let column = &world.columns[part.component];
-            let from = column.ids().find(entity).expect("a kind lists what its entity has");
-            let out = block.table.writer(part.lane, at.row);
-            faults.note(
+        if let Some(kind) = kind {
+            if let Viewers::Only(owner) = kind.viewers {
+                *self.owned.entry(owner).or_default() += 1;
+            }
+            let at = *record.placements[store].insert(self.blocks.add(
+                &world.schema,
+                &kind,
                 entity,
-                part.component,
-                column.write(from, part.fields, kind.precision, out),
-            );
+                self.tick,
+            ));
+            let block = &mut self.blocks[at.block];
+            block.stirred |= 1 << at.row;
+            for &(component, _) in &kind.parts {
+                let from =
+                    world.columns[component].ids().find(entity).map(|from| (from, at.row.into()));
+                block.fill(world, component, from.as_slice(), faults);
+            }
         }
+        self.records.insert(entity, record);
     }
 }

@@ -2,9 +2,10 @@
 //! block or a whole column where it can, so that the loop inside is compiled for the type.
 
 use super::Entity;
-use super::column::{Column, Cursor, Ids};
+use super::column::Column;
+use super::ids::{Cursor, Ids};
 use super::shared::Shared;
-use crate::field::{FieldMask, Precision, RecordOps, RowMask, Rows, State, Writer, rows_of};
+use crate::field::{FieldMask, RecordOps, RowMask, Rows, RowsMut, State, rows_of};
 use std::any::Any;
 use std::cell::Ref;
 
@@ -29,8 +30,14 @@ pub(crate) trait AnyColumn: Any + Send {
     /// Adds to `out` the rows that differ from the same rows of `old`.
     fn changes(&self, old: &dyn AnyColumn, out: &mut Vec<Change>);
 
-    /// Writes one row. Returns the fields that did not fit.
-    fn write(&self, at: Cursor, fields: FieldMask, how: Precision, out: Writer<'_>) -> FieldMask;
+    /// Writes each row into the row of `out` that is paired with it, and reports the fields that
+    /// did not fit.
+    fn write(
+        &self,
+        rows: &[(Cursor, usize)],
+        out: RowsMut<'_>,
+        fault: &mut dyn FnMut(usize, FieldMask),
+    );
 
     /// Whether each of `rows` is here, within the tolerances of what `source` holds.
     fn matches(&self, ids: &[Entity], rows: RowMask, source: Rows<'_>) -> bool;
@@ -95,8 +102,19 @@ impl<T: State> AnyColumn for Shared<T> {
         });
     }
 
-    fn write(&self, at: Cursor, fields: FieldMask, how: Precision, out: Writer<'_>) -> FieldMask {
-        self.column.borrow().row(at).write(fields, how, out)
+    fn write(
+        &self,
+        rows: &[(Cursor, usize)],
+        mut out: RowsMut<'_>,
+        fault: &mut dyn FnMut(usize, FieldMask),
+    ) {
+        let column = self.column.borrow();
+        for &(at, row) in rows {
+            let faulty = column.row(at).write(out.fields, out.precision, out.writer(row));
+            if faulty != 0 {
+                fault(row, faulty);
+            }
+        }
     }
 
     fn matches(&self, ids: &[Entity], rows: RowMask, source: Rows<'_>) -> bool {

@@ -18,13 +18,16 @@ pub(crate) struct Stamped<I> {
 pub(crate) struct InputLog<I> {
     /// Stamps ascend, with gaps where the client sent nothing.
     entries: VecDeque<Stamped<I>>,
+    /// The stamp of the newest input that has events.
+    newest_event: Tick,
     rate: TickRate,
     max_press_delay: u64,
 }
 
 impl<I: Input> InputLog<I> {
     pub fn new(rate: TickRate) -> Self {
-        Self { entries: VecDeque::new(), rate, max_press_delay: rate.whole_ticks(MAX_PRESS_DELAY) }
+        let max_press_delay = rate.whole_ticks(MAX_PRESS_DELAY);
+        Self { entries: VecDeque::new(), newest_event: Tick(0), rate, max_press_delay }
     }
 
     pub fn newest(&self) -> Option<Tick> {
@@ -34,7 +37,9 @@ impl<I: Input> InputLog<I> {
     /// Adds an input that is newer than all others.
     pub fn push(&mut self, stamp: Tick, input: I) {
         debug_assert!(self.newest() < Some(stamp));
-        self.entries.push_back(Stamped { stamp, has_events: input.has_events(), input });
+        let has_events = input.has_events();
+        self.newest_event = if has_events { stamp } else { self.newest_event };
+        self.entries.push_back(Stamped { stamp, input, has_events });
     }
 
     pub fn after(&self, tick: Tick) -> impl DoubleEndedIterator<Item = &Stamped<I>> {
@@ -68,10 +73,18 @@ impl<I: Input> InputLog<I> {
             missing => game.guess_input(&last.input.held(), self.rate.duration(missing)).held(),
         };
 
+        let expired = tick - (self.max_press_delay + 1);
+        if self.newest_event <= expired {
+            return input;
+        }
         let (seats, seat) = (world.typed::<Seat>(), Entity::seat(player));
         let Some(Seat { last_event: used }) = seats.get(seat) else { return input };
-        let (horizon, mut last_event) = (used.max(tick - (self.max_press_delay + 1)), used);
-        let first = self.entries.partition_point(|entry| entry.stamp <= horizon).min(arrived);
+        let (horizon, mut last_event) = (used.max(expired), used);
+        let first = if horizon < self.newest_event {
+            self.count_through(horizon).min(arrived)
+        } else {
+            arrived
+        };
         for entry in self.entries.range(first..arrived).filter(|entry| entry.has_events) {
             if entry.input.has_press() {
                 // Presses that arrive together each get a tick, in order.

@@ -6,6 +6,7 @@ mod column;
 mod entity;
 mod erased;
 mod game;
+mod ids;
 mod inputs;
 mod schema;
 mod shared;
@@ -15,9 +16,11 @@ mod view;
 
 pub use builtin::Owner;
 pub use bundle::Bundle;
+pub(crate) use column::Column;
 pub use entity::{Departure, Entity, PlayerId};
 pub(crate) use erased::{AnyColumn, Change};
 pub use game::Game;
+pub(crate) use ids::Cursor;
 pub(crate) use inputs::{InputLog, Stamped};
 pub(crate) use schema::ComponentId;
 pub use schema::Schema;
@@ -28,7 +31,6 @@ pub(crate) use view::Source;
 pub use view::View;
 
 use crate::field::{FieldMask, State};
-use column::Column;
 use shared::Shared;
 use std::sync::Arc;
 

@@ -4,17 +4,18 @@
 //! copy, and puts it back. So the game can do anything to the column meanwhile, and no borrow can
 //! fail. If it also wrote to the very row that was out, the two writes merge field by field.
 
-use super::Entity;
-use super::column::{Column, Cursor};
-use crate::field::{FieldMask, RecordOps, State};
+use super::{Column, Cursor, Entity};
+use crate::field::{RecordOps, State};
 use std::cell::{Cell, RefCell};
 
 #[derive(Default)]
 pub(crate) struct Shared<T> {
     pub column: RefCell<Column<T>>,
-    /// How many [`Lender`]s exist.
-    lenders: Cell<u32>,
-    /// What rows held before they were overwritten while an outer lender had a row out.
+    /// Whether a [`Lender`] exists.
+    lending: Cell<bool>,
+    /// Whether anything but the outermost lender has written since that one last put a row back.
+    disturbed: Cell<bool>,
+    /// What the rows held before those writes.
     overwritten: RefCell<Vec<(Entity, T)>>,
 }
 
@@ -34,15 +35,39 @@ impl<T: State> Shared<T> {
     }
 
     fn remember(&self, entity: Entity, old: Option<T>) {
-        if let Some(old) = old.filter(|_| self.lenders.get() > 0) {
-            self.overwritten.borrow_mut().push((entity, old));
+        if self.lending.get() {
+            self.disturbed.set(true);
+            self.overwritten.borrow_mut().extend(old.map(|old| (entity, old)));
         }
     }
 
     #[inline]
     pub fn lender(&self) -> Lender<'_, T> {
-        let outermost = self.lenders.replace(self.lenders.get() + 1) == 0;
+        let outermost = !self.lending.replace(true);
         Lender { shared: self, at: Cursor::default(), outermost, mark: 0 }
+    }
+
+    /// Puts back a row that may have moved, gone or been written since `overwritten` was `mark`
+    /// long.
+    #[inline(never)]
+    fn put_contested(&self, mut at: Cursor, mark: usize, entity: Entity, mut value: T) {
+        let mut column = self.column.borrow_mut();
+        let Some(current) = column.seek(&mut at, entity) else { return };
+        let overwritten = self.overwritten.borrow();
+        if let Some((_, taken)) = overwritten[mark..].iter().find(|(id, _)| *id == entity) {
+            value.copy(current, !value.diff(taken));
+        }
+        drop(overwritten);
+        if !unchanged(current, &value) {
+            self.remember(entity, Some(std::mem::replace(column.row_mut(at), value)));
+        }
+    }
+}
+
+impl<T> Shared<T> {
+    fn calm(&self) {
+        self.disturbed.set(false);
+        self.overwritten.borrow_mut().clear();
     }
 }
 
@@ -58,49 +83,29 @@ pub struct Lender<'a, T> {
 impl<T: State> Lender<'_, T> {
     #[inline(always)]
     pub(crate) fn take(&mut self, entity: Entity) -> Option<T> {
-        self.mark = self.shared.overwritten.borrow().len();
+        if !self.outermost {
+            self.mark = self.shared.overwritten.borrow().len();
+        }
         self.shared.column.borrow().seek(&mut self.at, entity).cloned()
-    }
-
-    /// Reads a row that is not going to be put back.
-    #[inline(always)]
-    pub(crate) fn peek(&mut self, entity: Entity) -> Option<T> {
-        let value = self.take(entity)?;
-        self.at.row += 1;
-        Some(value)
     }
 
     #[inline(always)]
     pub(crate) fn put(&mut self, entity: Entity, value: T) {
-        let mut column = self.shared.column.borrow_mut();
-        if !self.outermost || self.shared.overwritten.borrow().len() != self.mark {
-            self.put_contested(&mut column, entity, value);
-        } else if column.ids().seek(&mut self.at, entity) {
+        if self.outermost && !self.shared.disturbed.get() {
+            let mut column = self.shared.column.borrow_mut();
             if let Some(row) = column.unshared_row(self.at) {
                 *row = value;
             } else if !unchanged(column.row(self.at), &value) {
                 // An unchanged chunk stays shared, and every later step passes over it.
                 *column.row_mut(self.at) = value;
             }
+        } else {
+            self.shared.put_contested(self.at, self.mark, entity, value);
+            if self.outermost {
+                self.shared.calm();
+            }
         }
         self.at.row += 1;
-    }
-
-    #[inline(never)]
-    fn put_contested(&mut self, column: &mut Column<T>, entity: Entity, mut value: T) {
-        let mut overwritten = self.shared.overwritten.borrow_mut();
-        if let Some(current) = column.seek(&mut self.at, entity) {
-            if let Some((_, taken)) = overwritten[self.mark..].iter().find(|(e, _)| *e == entity) {
-                let untouched: FieldMask = !value.diff(taken);
-                value.copy(current, untouched);
-            }
-            if !unchanged(current, &value) {
-                overwritten.push((entity, std::mem::replace(column.row_mut(self.at), value)));
-            }
-        }
-        if self.outermost {
-            overwritten.clear();
-        }
     }
 }
 
@@ -112,9 +117,9 @@ fn unchanged<T: State>(old: &T, new: &T) -> bool {
 impl<T> Drop for Lender<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.shared.lenders.set(self.shared.lenders.get() - 1);
         if self.outermost {
-            self.shared.overwritten.borrow_mut().clear();
+            self.shared.lending.set(false);
+            self.shared.calm();
         }
     }
 }

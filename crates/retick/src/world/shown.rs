@@ -3,8 +3,7 @@
 //! A frame first takes the visual offsets off, then writes the rows that changed, then puts the
 //! fading offsets back on. So whatever writes a row knows nothing of smoothing.
 
-use super::column::Cursor;
-use super::{AnyColumn, Entity, Map};
+use super::{AnyColumn, Cursor, Entity, Map};
 use crate::field::{self, FieldMask, Precision, RecordOps, RowMask, Rows, State, Writer, rows_of};
 use std::any::Any;
 use std::time::Duration;

@@ -1,8 +1,8 @@
 //! What `tick` sees.
 
 use super::builtin::{ALIVE, OWNER, Owner, Teleports};
-use super::column::{Column, Ids};
-use super::{AnyColumn, Bundle, ComponentId, Entity, Game, PlayerId, World};
+use super::ids::Ids;
+use super::{AnyColumn, Bundle, Column, ComponentId, Entity, Game, PlayerId, World};
 use crate::field::{RecordOps, Rows, State};
 use crate::time::{Tick, TickRate};
 use std::cell::Cell;
@@ -114,39 +114,43 @@ impl<'a, G: Game> Sim<'a, G> {
     #[inline]
     #[track_caller]
     pub fn each<B: Bundle>(&self, mut visit: impl FnMut(Entity, &mut B)) {
-        let (ids, mut lenders) = (self.candidates::<B>(ALIVE), B::lenders(self.world));
-        for &entity in ids.chunks().iter().flat_map(|chunk| chunk.iter()) {
-            if let Some(mut components) = B::take(&mut lenders, entity) {
-                visit(entity, &mut components);
-                components.put(&mut lenders, entity);
+        let (ids, mut lenders) = (self.candidates::<B>(), B::lenders(self.world));
+        for chunk in ids.chunks() {
+            for &entity in chunk.iter() {
+                if let Some(mut components) = B::take(&mut lenders, entity) {
+                    visit(entity, &mut components);
+                    components.put(&mut lenders, entity);
+                }
             }
         }
     }
 
-    /// Like [`Self::each`], for the entities that a player controls, with that player's input.
+    /// Like [`Self::each`], for the entities that a player controls as the loop begins, with that
+    /// player's input.
     #[inline]
     #[track_caller]
     pub fn each_controlled<B: Bundle>(&self, mut visit: impl FnMut(Entity, &G::Input, &mut B)) {
-        let (ids, mut lenders) = (self.candidates::<B>(OWNER), B::lenders(self.world));
-        let (mut owners, mut known) = (Owner::lenders(self.world), (None, None));
-        for &entity in ids.chunks().iter().flat_map(|chunk| chunk.iter()) {
-            let Some(Owner { player, controls: true }) = owners.peek(entity) else { continue };
-            if known.0 != Some(player) {
-                known = (Some(player), self.input(player));
-            }
-            if let Some(input) = known.1
-                && let Some(mut components) = B::take(&mut lenders, entity)
-            {
-                visit(entity, input, &mut components);
-                components.put(&mut lenders, entity);
+        let owners = self.world.columns[OWNER].column::<Owner>().clone();
+        let (mut lenders, mut known) = (B::lenders(self.world), (Owner::default(), None));
+        for (ids, owners) in owners.chunks() {
+            for (&entity, &owner) in ids.iter().zip(owners) {
+                if owner != known.0 {
+                    known = (owner, self.input(owner.player).filter(|_| owner.controls));
+                }
+                if let Some(input) = known.1
+                    && let Some(mut components) = B::take(&mut lenders, entity)
+                {
+                    visit(entity, input, &mut components);
+                    components.put(&mut lenders, entity);
+                }
             }
         }
     }
 
-    /// The entities of the shortest column among `B` and `also`.
+    /// The entities of the shortest column among `B`.
     #[track_caller]
-    fn candidates<B: Bundle>(&self, also: ComponentId) -> Ids {
-        let mut shortest = self.world.columns[also].ids();
+    fn candidates<B: Bundle>(&self) -> Ids {
+        let mut shortest = self.world.columns[ALIVE].ids();
         B::components(self.world, &mut |id| {
             let ids = self.world.columns[id].ids();
             if ids.len() <= shortest.len() {

@@ -1,0 +1,110 @@
+//! The blocks that one client follows, under its own numbers, and what it has of each.
+
+use super::blocks::{BlockId, Blocks};
+use crate::time::Tick;
+use crate::wire::Store;
+use crate::wire::segment::Baselines;
+use crate::wire::snapshot::Position;
+
+pub(super) struct Subscription {
+    pub block: BlockId,
+    /// The block's `opened`. If the two differ, the block has been closed.
+    opened: Tick,
+    pub acknowledged: Baselines,
+    /// The first frame that the client was sent, and the last tick at which it was sent any.
+    pub sent: Option<(Tick, Tick)>,
+    /// When the client was first told that the block is closed.
+    closed: Option<Tick>,
+    /// Whether a segment is on the bulk channel. The next has to build on it.
+    pub in_bulk: bool,
+}
+
+impl Subscription {
+    #[inline]
+    pub fn is_open(&self, blocks: &Blocks) -> bool {
+        blocks.get(self.block).is_some_and(|block| block.opened == self.opened)
+    }
+
+    /// The oldest frame that is a baseline or may become one.
+    #[inline]
+    pub fn oldest_needed(&self, newest: Tick) -> Tick {
+        let Baselines { base, older } = self.acknowledged;
+        older.or(base).or(self.sent.map(|(first, _)| first)).unwrap_or(newest)
+    }
+
+    /// Notes that a snapshot says that the block is closed.
+    pub fn close(&mut self, tick: Tick) {
+        self.closed.get_or_insert(tick);
+    }
+}
+
+/// A block, and the tick up to which the client has it. Most blocks need no more than this in most
+/// rounds, so it is kept apart.
+type Gate = (BlockId, Tick);
+
+const VACANT: Gate = (0, Tick(u64::MAX));
+
+#[derive(Default)]
+struct List {
+    /// Both by index.
+    entries: Vec<Option<Subscription>>,
+    gates: Vec<Gate>,
+    free: Vec<u32>,
+}
+
+#[derive(Default)]
+pub(super) struct Subscriptions([List; 2]);
+
+impl Subscriptions {
+    /// The highest number in use in either store, plus one.
+    pub fn span(&self) -> usize {
+        self.0.iter().map(|list| list.entries.len()).max().unwrap_or(0)
+    }
+
+    pub fn add(&mut self, blocks: &Blocks, block: BlockId) {
+        let (list, opened) = (&mut self.0[blocks[block].kind.store], blocks[block].opened);
+        let index = list.free.pop().map_or(list.entries.len(), |index| index as usize);
+        if index == list.entries.len() {
+            list.entries.push(None);
+            list.gates.push(VACANT);
+        }
+        let acknowledged = Baselines::default();
+        list.entries[index] = Some(Subscription {
+            block,
+            opened,
+            acknowledged,
+            sent: None,
+            closed: None,
+            in_bulk: false,
+        });
+        list.gates[index] = (block, Tick(0));
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, at: Position) -> Option<&mut Subscription> {
+        self.0[at.store].entries[at.index as usize].as_mut()
+    }
+
+    /// `frame` is the tick of a frame, or of a snapshot that said that the block is closed.
+    #[inline]
+    pub fn acknowledge(&mut self, at: Position, frame: Tick) {
+        let (list, index) = (&mut self.0[at.store], at.index as usize);
+        let Some(subscription) = &mut list.entries[index] else { return };
+        if subscription.closed.is_some_and(|closed| frame >= closed) {
+            (list.entries[index], list.gates[index]) = (None, VACANT);
+            list.free.push(at.index);
+        } else if frame >= subscription.opened {
+            subscription.acknowledged.acknowledge(frame);
+            list.gates[index].1 = list.gates[index].1.max(frame);
+        }
+    }
+
+    /// Adds to `out`, in ascending order, the blocks that the client is not up to date with.
+    pub fn behind(&self, blocks: &Blocks, out: &mut Vec<Position>) {
+        for store in Store::BOTH {
+            let gates = (0..).zip(&self.0[store].gates);
+            let behind = gates.filter(|&(_, &(block, has))| blocks.changed[block as usize] > has);
+            out.extend(behind.map(|(index, _)| Position { store, index }));
+        }
+    }
+}
