@@ -90,11 +90,12 @@ impl Attributes {
         let missing = |_| meta.error(format!("`{key}` needs a size: write `{key} = 0.01`"));
         let size: Expr = meta.value().map_err(missing)?.parse()?;
         let message = format!("`{key}` must be a finite number above zero, such as 0.01");
-        self.checks.push(quote_spanned! {size.span()=>
-            assert!(((#size) as f64).is_normal() && (#size) as f64 > 0.0, #message);
+        let (span, size) = (size.span(), quote!(((#size) as f64)));
+        self.checks.push(quote_spanned! {span=>
+            assert!(#size.is_normal() && #size > 0.0, #message);
         });
         self.needs_floats(key.span(), &key.to_string());
-        self.policy.push(quote!(#key: ::core::option::Option::Some((#size) as f64)));
+        self.policy.push(quote!(#key: ::core::option::Option::Some #size));
         Ok(())
     }
 

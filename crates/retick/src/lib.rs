@@ -1,4 +1,46 @@
 //! Client-side prediction and rollback for server-authoritative games, in any engine.
+//!
+//! A game implements [`Game`]: it lists its [`State`] components, names its [`Input`], and writes
+//! one `tick` function. A [`Server`] runs that for real. Each [`Client`] runs it ahead for what its
+//! player owns, rolls back when it guessed wrong, and builds a [`View`] to draw.
+//!
+//! ```
+//! use retick::{Game, Input, PlayerId, Schema, Sim, State};
+//!
+//! #[derive(State, Clone, Default)]
+//! struct Runner {
+//!     #[net(step = 0.001, interpolate)]
+//!     metres: f32,
+//! }
+//!
+//! #[derive(Input, Clone, Default)]
+//! struct Controls {
+//!     run: bool,
+//! }
+//!
+//! struct Race;
+//!
+//! impl Game for Race {
+//!     type Input = Controls;
+//!
+//!     fn schema(schema: &mut Schema) {
+//!         schema.state::<Runner>();
+//!     }
+//!
+//!     fn joined(&self, sim: &Sim<Self>, player: PlayerId) {
+//!         sim.spawn(Runner::default()).controlled_by(player);
+//!     }
+//!
+//!     fn tick(&self, sim: &Sim<Self>) {
+//!         sim.each_controlled(|_entity, controls, runner: &mut Runner| {
+//!             runner.metres += if controls.run { 8.0 * sim.dt() } else { 0.0 };
+//!         });
+//!     }
+//! }
+//! ```
+//!
+//! This crate has no sockets, threads or clocks: bytes and time go in, and bytes, events and a view
+//! come out. `retick-net` carries the bytes over QUIC, and `retick-lab` over simulated links.
 
 // Lets this crate use its own derives.
 extern crate self as retick;

@@ -3,3 +3,18 @@
 pub mod bot;
 pub mod game;
 pub mod level;
+
+/// Compiles and runs the code in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/game.md")]
+    struct Game;
+    #[doc = include_str!("../../../docs/networking.md")]
+    struct Networking;
+    #[doc = include_str!("../../../docs/prediction.md")]
+    struct Prediction;
+    #[doc = include_str!("../../../docs/testing.md")]
+    struct Testing;
+}

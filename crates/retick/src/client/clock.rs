@@ -112,8 +112,7 @@ impl Clock {
         let held = Stamp::UNIT * echo.held.into();
         let sample = away.saturating_sub(held);
         self.round_trip = Some(self.round_trip.map_or(sample, |smooth| (smooth * 7 + sample) / 8));
-        // An input that this report was the first to deliver has waited for it since its own tick.
-        let waited = (f64::from(echo.burst) * self.tick).min(MAX_SPREAD / 2.0);
+        let waited = (f64::from(echo.missed) * self.tick).min(MAX_SPREAD / 2.0);
         let arrival = self.seconds(tick) - held.as_secs_f64();
         self.echoes.push(arrival - self.steady_at(now.saturating_sub(away)) + waited);
     }
@@ -182,7 +181,7 @@ impl Clock {
         }
         // An input also waits for the frame that sends it.
         for delay in self.echoes.drain(..) {
-            self.up.record(steady, delay + elapsed.min(self.tick));
+            self.up.record(steady, delay + elapsed.min(MAX_SPREAD / 2.0));
         }
     }
 

@@ -106,7 +106,7 @@ impl Display {
     ) {
         let was = view.entities.get(&entity).copied();
         was.inspect(|&source| self.sampler.invalidate(source));
-        let source = match source(entity, ledgers, predicted, times) {
+        let source = match source(entity, was, ledgers, predicted, times) {
             Ok(Source::Held) if was.is_none() => return,
             Ok(source) => source,
             Err(departure) => {
@@ -164,6 +164,7 @@ impl Display {
 /// Where the entity is to be shown from, or why it is not.
 fn source(
     entity: Entity,
+    was: Option<Source>,
     ledgers: &[Ledger; 2],
     predicted: &World,
     times: Times,
@@ -173,15 +174,28 @@ fn source(
     }
     let own = ledgers[Store::Predicted].tenure(entity, times.predicted.tick);
     let shared = ledgers[Store::Interpolated].tenure(entity, times.shown.tick);
-    // An entity that was predicted last does not come back to play out its end a second time.
-    let own = own.filter(|own| {
-        matches!(own.place, Place::Row { .. }) || shared.is_none_or(|s| s.from <= own.from)
-    });
-    match (own.map(|own| own.place), shared.map(|shared| shared.place)) {
-        (Some(Place::Row { .. }), _) | (None, None) => Err(Departure::Despawned),
-        (Some(Place::Gone(departure)), _) | (None, Some(Place::Gone(departure))) => Err(departure),
-        (_, Some(Place::Row { block, row })) => Ok(Source::Interpolated { block, row }),
-        (Some(Place::Released), _) | (None, Some(Place::Released)) => Ok(Source::Held),
+    match own.map(|own| (own.place, shared.is_some_and(|shared| shared.from > own.from))) {
+        // The prediction has despawned it, unless it has yet to take it over.
+        Some((Place::Row { .. }, _)) if was.is_none_or(|was| was == Source::Predicted) => {
+            return Err(Departure::Despawned);
+        }
+        // It does not come back to play out its end a second time.
+        Some((Place::Gone(departure), false)) => return Err(departure),
+        _ => {}
+    }
+    match shared.map(|shared| shared.place) {
+        Some(Place::Gone(departure))
+            if own.is_none_or(|own| Some(own.from) <= shared.map(|it| it.from)) =>
+        {
+            Err(departure)
+        }
+        Some(Place::Row { block, row })
+            if ledgers[Store::Interpolated].find(entity, times.shown.tick).is_some() =>
+        {
+            Ok(Source::Interpolated { block, row })
+        }
+        None if own.is_none() => Err(Departure::Despawned),
+        _ => Ok(Source::Held),
     }
 }
 

@@ -37,8 +37,12 @@ impl Envelope {
     /// The best of late, and the worst to prepare for.
     pub fn range(&self) -> Option<Range> {
         let best = self.buckets.iter().take(2).map(|bucket| bucket.best).reduce(f64::min)?;
-        let worst = self.buckets.iter().map(|bucket| bucket.worst).fold(best, f64::max);
-        Some(Range { best, worst: worst.min(best + MAX_SPREAD) })
+        let worsts = self.buckets.iter().map(|bucket| bucket.worst);
+        let limit = best + MAX_SPREAD;
+        // One or two spikes beyond the limit are an outage. More are how this link is.
+        let wild = worsts.clone().filter(|&worst| worst > limit).count() > 2;
+        let worst = worsts.filter(|&worst| worst <= limit).fold(best, f64::max);
+        Some(Range { best, worst: if wild { limit } else { worst } })
     }
 
     /// Falls from 1 to 0 over the first second of samples.

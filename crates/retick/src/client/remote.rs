@@ -43,7 +43,8 @@ impl Remote for Confirmed<'_> {
 
     fn row(&self, entity: Entity, component: ComponentId, tick: Tick) -> Option<Rows<'_>> {
         let (frame, row) = self.receiver.ledgers[Store::Interpolated].find(entity, tick)?;
-        Some(frame.rows(component).filter(|_| !self.is_own(entity, tick))?.starting_at(row))
+        let readable = frame.tick <= tick && !self.is_own(entity, tick);
+        Some(frame.rows(component).filter(|_| readable)?.starting_at(row))
     }
 
     fn column(&self, component: ComponentId, tick: Tick) -> &dyn AnyColumn {

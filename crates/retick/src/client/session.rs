@@ -100,11 +100,11 @@ impl<G: Game> Session<G> {
     ) {
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.last_frame, now));
         let Some(times) = self.clock.advance(now) else {
-            return self.send_report(host, now, false);
+            return self.send_report(host, now, 0);
         };
-        let stamped = self.stamp_inputs(input, times.input);
+        let fresh = self.stamp_inputs(input, times.input);
         self.predict(host, times.predicted.tick);
-        self.send_report(host, now, stamped);
+        self.send_report(host, now, fresh);
         let rolled_back = self.reconcile(host);
         let (ledgers, tip) = (&mut self.receiver.ledgers, self.predictor.tip());
         let wrong = rolled_back.then_some(&self.predictor.wrong);
@@ -112,20 +112,21 @@ impl<G: Game> Session<G> {
         self.tidy(host, times);
     }
 
-    /// Makes an input for each tick that is due. Returns whether any was.
-    fn stamp_inputs(&mut self, input: G::Input, due: Tick) -> bool {
+    /// Makes an input for each tick that is due. Returns how many it made.
+    fn stamp_inputs(&mut self, input: G::Input, due: Tick) -> u64 {
         self.gatherer.add_frame(input);
         let burst = self.rate.whole_ticks(MAX_INPUT_BURST);
         let first = self.inputs.newest().map_or(due, |newest| (newest + 1).max(due + 1 - burst));
         (first.0..=due.0)
             .for_each(|stamp| self.inputs.push(Tick(stamp), self.gatherer.take_tick()));
-        first <= due
+        (due + 1).since(first)
     }
 
     fn predict(&mut self, host: &mut Host<G>, due: Tick) {
         let (depth, newest) =
             (host.config.max_rollback_ticks.into(), self.receiver.newest.min(due));
-        if due.since(self.predictor.tick()) > depth && newest > self.predictor.tick() {
+        let adrift = due.since(self.predictor.tick()) > depth || !self.is_seated();
+        if adrift && newest > self.predictor.tick() {
             host.stats.resyncs += u64::from(self.is_seated());
             self.predictor.skip_to(newest);
         }
@@ -140,9 +141,9 @@ impl<G: Game> Session<G> {
     }
 
     /// Without new input, a report still goes out now and then, for its acknowledgements.
-    fn send_report(&mut self, host: &mut Host<G>, now: Duration, has_input: bool) {
+    fn send_report(&mut self, host: &mut Host<G>, now: Duration, fresh: u64) {
         let idle = |last| now.saturating_sub(last) >= self.rate.duration(2);
-        if !has_input && !self.last_report.is_none_or(idle) {
+        if fresh == 0 && !self.last_report.is_none_or(idle) {
             return;
         }
         self.last_report = Some(now);
@@ -152,7 +153,7 @@ impl<G: Game> Session<G> {
             self.inputs.after(self.receiver.newest_input.unwrap_or_default().max(useful)).rev();
         let runs = self.receiver.take_acknowledgements();
         host.stats.traffic.bytes_sent += host.outbox.push((), Channel::Datagram, |bytes| {
-            report::write(bytes, Stamp::at(now), runs, inputs, self.input_lanes);
+            report::write(bytes, (Stamp::at(now), fresh), runs, inputs, self.input_lanes);
         });
     }
 

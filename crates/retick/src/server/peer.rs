@@ -9,9 +9,6 @@ use crate::wire::{Dropped, Traffic};
 use crate::world::{InputLog, PlayerId};
 use std::time::Duration;
 
-/// For this long after a report, an older one is told by its stamp. Stamps wrap soon after.
-const REORDER_WINDOW: Duration = Duration::from_secs(2);
-
 /// Counts of what one player's connection has done, since it began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -34,7 +31,7 @@ pub(super) struct Peer<I> {
     /// Begins with the first report, which proves that the client can read a snapshot.
     pub feed: Option<Feed>,
     pub stats: PlayerStats,
-    newest_report: Option<(Stamp, Duration)>,
+    last_report: Option<Stamp>,
     /// For the next snapshot, with the time at which its report arrived.
     echo: Option<(Echo, Duration)>,
 }
@@ -57,7 +54,7 @@ impl<I: Input> Peer<I> {
             inputs: InputLog::new(rate),
             feed: None,
             stats: PlayerStats::default(),
-            newest_report: None,
+            last_report: None,
             echo: None,
         }
     }
@@ -75,23 +72,20 @@ impl<I: Input> Peer<I> {
             lanes: input_lanes,
         };
         let refused = report.read(bytes, &context)?;
-        let overtaken = self.newest_report.is_some_and(|(newest, at)| {
-            now.saturating_sub(at) < REORDER_WINDOW && newest.since(report.stamp).is_some()
-        });
-        if !self.joined || overtaken {
+        let overtaken = report.newest.is_some() && report.newest < context.newest_input;
+        self.stats.refused_inputs += refused;
+        if !self.joined || overtaken || self.last_report == Some(report.stamp) {
             return Err(Dropped::Stale);
         }
-        self.newest_report = Some((report.stamp, now));
+        self.last_report = Some(report.stamp);
         self.feed.get_or_insert_with(|| Feed::new(player, tick)).acknowledge(&report.acknowledged);
 
         // Of the reports since the last snapshot, echo the one whose input came closest to late.
-        let stamps = report.inputs.first().zip(report.inputs.last());
-        let burst = stamps.map_or(0, |(newest, oldest)| newest.0.since(oldest.0)) as u16;
-        if self.echo.is_none_or(|(echo, _)| burst > echo.burst) {
-            self.echo = Some((Echo { stamp: report.stamp, held: 0, burst }, now));
+        let missed = (report.inputs.len() as u64).saturating_sub(report.fresh) as u16;
+        if self.echo.is_none_or(|(echo, _)| missed > echo.missed) {
+            self.echo = Some((Echo { stamp: report.stamp, held: 0, missed }, now));
         }
 
-        self.stats.refused_inputs += refused;
         for (stamp, input) in report.inputs.drain(..).rev() {
             self.stats.inputs += 1;
             self.stats.late_inputs += u64::from(stamp <= tick);

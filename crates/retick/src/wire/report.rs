@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! stamp:16
+//! fresh              how many of the inputs are sent for the first time
 //! acknowledgements   runs of sequence numbers, newest first
 //! inputs             all that the server has not acknowledged, newest first, each as its
 //!                    difference from the one before
@@ -49,13 +50,14 @@ impl Stamp {
 /// `runs` descend and do not touch. `inputs` descend too, and are cut off where they stop fitting.
 pub(crate) fn write<'a, I: Input>(
     bytes: &mut Vec<u8>,
-    stamp: Stamp,
+    (stamp, fresh): (Stamp, u64),
     runs: impl ExactSizeIterator<Item = Range<u64>>,
     inputs: impl Iterator<Item = &'a Stamped<I>>,
     lanes: usize,
 ) {
     let mut out = BitWriter::new(bytes);
     out.put(stamp.0.into(), 16);
+    out.number(fresh);
     out.number(runs.len() as u64);
     let mut above = None;
     for run in runs {
@@ -97,6 +99,9 @@ pub(crate) fn write<'a, I: Input>(
 /// A decoded report. Its lists are reused from one to the next.
 pub(crate) struct Report<I> {
     pub stamp: Stamp,
+    pub fresh: u64,
+    /// The stamp of its newest input.
+    pub newest: Option<Tick>,
     /// Descending.
     pub acknowledged: Vec<Range<u64>>,
     /// The inputs that the server did not have, newest first.
@@ -114,7 +119,13 @@ pub(crate) struct Context {
 
 impl<I: Input> Report<I> {
     pub fn new() -> Self {
-        Self { stamp: Stamp(0), acknowledged: Vec::new(), inputs: Vec::new() }
+        Self {
+            stamp: Stamp(0),
+            fresh: 0,
+            newest: None,
+            acknowledged: Vec::new(),
+            inputs: Vec::new(),
+        }
     }
 
     /// Returns how many inputs it refused for their stamp.
@@ -122,6 +133,7 @@ impl<I: Input> Report<I> {
         require(bytes.len() <= MAX_DATAGRAM_BYTES, "it is too long")?;
         let mut from = BitReader::new(bytes);
         self.stamp = Stamp(from.take(16) as u16);
+        self.fresh = from.number()?;
         self.read_acknowledgements(&mut from, context.next_sequence)?;
         let refused = self.read_inputs(&mut from, context)?;
         from.finish().map(|()| refused)
@@ -151,6 +163,7 @@ impl<I: Input> Report<I> {
         let (values, check) = (&mut values[..*lanes], &mut check[..*lanes]);
         I::default().to_lanes(values);
         self.inputs.clear();
+        self.newest = None;
         let (mut above, mut refused) = (None, 0);
         for count in 0.. {
             let repeats = from.flag();
@@ -167,7 +180,7 @@ impl<I: Input> Report<I> {
             for value in values.iter_mut().filter(|_| !repeats) {
                 *value = value.wrapping_add(from.signed()? as i32);
             }
-            above = Some(stamp);
+            (above, self.newest) = (Some(stamp), self.newest.or(Some(stamp)));
             refused += u64::from(!window.contains(&stamp));
             if !window.contains(&stamp) || Some(stamp) <= context.newest_input {
                 continue;

@@ -79,8 +79,8 @@ pub(crate) struct Echo {
     pub stamp: super::report::Stamp,
     /// The time from then until this snapshot, in the units of a stamp.
     pub held: u16,
-    /// How many ticks older than its newest input was the oldest one that it delivered.
-    pub burst: u16,
+    /// For how many ticks it delivered input that an earlier report should have.
+    pub missed: u16,
 }
 
 /// Says that an entity left a store.
@@ -105,7 +105,7 @@ impl Head {
         if let Some(echo) = out.presence(self.echo) {
             out.put(echo.stamp.0.into(), 16);
             out.number(echo.held.into());
-            out.number(echo.burst.into());
+            out.number(echo.missed.into());
         }
         out.flag(self.bulk_pending);
         out.number(notices.len() as u64);
@@ -130,7 +130,7 @@ impl Head {
         if from.flag() {
             let stamp = super::report::Stamp(from.take(16) as u16);
             let mut short = || from.count(u16::MAX.into(), "an echo is too old");
-            head.echo = Some(Echo { stamp, held: short()? as u16, burst: short()? as u16 });
+            head.echo = Some(Echo { stamp, held: short()? as u16, missed: short()? as u16 });
         }
         head.bulk_pending = from.flag();
         let count = from.count(MAX_BACKLOG, "too many notices")?;

@@ -1,0 +1,30 @@
+use retick::{Field, Input, State};
+
+#[derive(State, Clone, Default)]
+struct Unknown(#[net(quantize = 100)] f32);
+
+#[derive(State, Clone, Default)]
+struct NoSize(#[net(step)] f32);
+
+#[derive(State, Clone, Default)]
+struct Both(#[net(step = 0.1, snap = 0.1)] f32);
+
+#[derive(State, Clone, Default)]
+struct Nobody(#[net(to = friends)] f32);
+
+#[derive(State, Clone, Default)]
+struct LocalAndMore(#[net(local, step = 0.1)] f32);
+
+#[derive(Input, Clone, Default)]
+struct Blended(#[net(interpolate)] f32);
+
+#[derive(Field, Clone)]
+struct Nested(#[net(step = 0.1)] f32);
+
+#[derive(State, Clone, Default)]
+enum Choice {
+    #[default]
+    One,
+}
+
+fn main() {}
