@@ -32,7 +32,7 @@ pub trait Visitor<R> {
 pub struct Member<R, F> {
     /// The field's name.
     pub name: &'static str,
-    /// The field's bit in a [`FieldMask`].
+    /// The field's bit in a mask of fields.
     pub bit: FieldMask,
     /// What the attributes ask for.
     pub policy: Policy,
