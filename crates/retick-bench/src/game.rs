@@ -18,7 +18,7 @@ pub struct Drone {
 }
 
 #[derive(State, Clone, Default)]
-#[net(local)]
+#[net(server)]
 struct Wander {
     rng: Rng,
     velocity: [f32; 3],
@@ -34,7 +34,7 @@ pub struct Body {
 
 /// The number of a body that the server nudges.
 #[derive(State, Clone, Default)]
-#[net(local)]
+#[net(server)]
 struct Nudged(u32);
 
 #[derive(Input, Clone, Copy, Default)]

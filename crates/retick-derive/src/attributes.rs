@@ -151,16 +151,24 @@ impl Attributes {
     }
 }
 
-/// Whether the attributes of a struct say `local`.
-pub fn is_local(attributes: &[Attribute], role: Role) -> Result<bool> {
-    let mut local = false;
+/// The variant of `Home` that the attributes of a struct ask for, if any.
+pub fn home(attributes: &[Attribute], role: Role) -> Result<Option<TokenStream>> {
+    let mut home = None;
     for attribute in net(attributes) {
         attribute.parse_nested_meta(|meta| {
-            local = role == Role::State && meta.path.is_ident("local");
-            local.then_some(()).ok_or_else(|| meta.error("move this attribute to a field"))
+            let variant = match (meta.path.require_ident()?.to_string().as_str(), role) {
+                ("local", Role::State) => quote!(Predictors),
+                ("server", Role::State) => quote!(Server),
+                ("client", Role::State) => quote!(Client),
+                _ => return Err(meta.error("move this attribute to a field")),
+            };
+            match home.replace(variant) {
+                Some(_) => Err(meta.error("write only one of `local`, `server` and `client`")),
+                None => Ok(()),
+            }
         })?;
     }
-    Ok(local)
+    Ok(home)
 }
 
 pub fn net(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {

@@ -16,12 +16,13 @@ pub fn derive(item: &DeriveInput, role: Role) -> Result<TokenStream> {
                        write a struct for each use";
         return Err(Error::new(item.generics.span(), message));
     }
-    let local = attributes::is_local(&item.attrs, role)?;
+    let home = attributes::home(&item.attrs, role)?;
+    let (local, home) = (home.is_some(), home.unwrap_or(quote!(Everywhere)));
     let (mut visits, mut checks, mut sent) = (Vec::new(), Vec::new(), 0u32);
     for (field, member) in data.fields.iter().zip(data.fields.members()) {
         let attributes = Attributes::of_field(&field.attrs, role)?;
         if let Some(attribute) = attributes::net(&field.attrs).next().filter(|_| local) {
-            let message = "the whole struct is `local`: remove this attribute";
+            let message = "no field of this struct is sent: remove this attribute";
             return Err(Error::new(attribute.span(), message));
         }
         if local || attributes.local {
@@ -54,7 +55,9 @@ pub fn derive(item: &DeriveInput, role: Role) -> Result<TokenStream> {
 
     let (ident, name) = (&item.ident, item.ident.to_string());
     let role = match role {
-        Role::State => quote!(impl ::retick::State for #ident { const LOCAL: bool = #local; }),
+        Role::State => {
+            quote!(impl ::retick::State for #ident { const HOME: __retick::Home = __retick::Home::#home; })
+        }
         Role::Input => quote!(impl ::retick::Input for #ident {}),
     };
     Ok(quote! {

@@ -110,7 +110,7 @@ impl<G: Game> Lab<G> {
         }
     }
 
-    /// Adds a default client, and runs until it is playing.
+    /// Adds a default client, with a clone of the server's game, and runs until it is playing.
     ///
     /// # Panics
     ///
@@ -153,7 +153,7 @@ impl<G: Game> Lab<G> {
         self.machine_mut(player).held = input;
     }
 
-    /// Gives a client this input in its next frame only.
+    /// Gives a client this input in its next frame only, in place of any other.
     #[track_caller]
     pub fn tap(&mut self, player: PlayerId, input: G::Input) {
         self.machine_mut(player).tapped = Some(input);
@@ -245,7 +245,7 @@ impl<G: Game> Lab<G> {
     pub fn settle(&mut self) -> Result<(), Unsettled> {
         self.heal();
         for machine in self.machines.values_mut() {
-            (machine.held, machine.tapped) = (G::Input::default(), None);
+            machine.held = G::Input::default();
         }
         self.run_until(self.server.tick_rate().into(), |lab| {
             lab.machines.iter().try_for_each(|(&player, machine)| {

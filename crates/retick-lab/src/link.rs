@@ -20,6 +20,8 @@ pub struct Link {
     pub(crate) loss: f64,
     pub(crate) burst_chance: f64,
     pub(crate) burst: Duration,
+    pub(crate) hiccup_chance: f64,
+    pub(crate) hiccup: Duration,
     pub(crate) duplicate: f64,
     pub(crate) reorder: f64,
     pub(crate) bits_per_second: Option<u64>,
@@ -49,6 +51,13 @@ impl Link {
         Self { burst_chance: checked(chance), burst: millis(ms), ..self }
     }
 
+    /// Each packet has this chance of starting a pause of `ms`, as on Wi-Fi. The link holds its
+    /// packets meanwhile, and then delivers them a millisecond apart.
+    #[track_caller]
+    pub fn hiccups(self, chance: f64, ms: u32) -> Self {
+        Self { hiccup_chance: checked(chance), hiccup: millis(ms), ..self }
+    }
+
     /// Each datagram arrives twice with this chance.
     #[track_caller]
     pub fn duplicate(self, chance: f64) -> Self {
@@ -68,6 +77,7 @@ impl Link {
     }
 
     /// The client's clock runs fast by this share, or slow if it is negative: 0.02 is 2% fast.
+    /// A client corrects for up to 0.2 either way.
     ///
     /// # Panics
     ///

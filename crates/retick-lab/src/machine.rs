@@ -72,7 +72,8 @@ impl<G: Game> Machine<G> {
             let _ =
                 self.client.receive(self.clock(arrival.max(self.stalled_until)), channel, &bytes);
         }
-        let input = play(&self.client).or(self.tapped.take()).unwrap_or_else(|| self.held.clone());
+        let input =
+            self.tapped.take().or_else(|| play(&self.client)).unwrap_or_else(|| self.held.clone());
         self.client.update(self.clock(now), input, &mut self.events);
         self.next_frame = now + self.frame.div_f64(self.speed());
     }

@@ -28,6 +28,7 @@ pub(crate) struct Pipe {
     streams: [(Channel, VecDeque<Reliable>); 2],
     last_arrival: Duration,
     outage_until: Duration,
+    held_until: Duration,
     busy_until: Duration,
 }
 
@@ -41,6 +42,7 @@ impl Pipe {
             streams: [Channel::Control, Channel::Bulk].map(|channel| (channel, VecDeque::new())),
             last_arrival: Duration::ZERO,
             outage_until: Duration::ZERO,
+            held_until: Duration::ZERO,
             busy_until: Duration::ZERO,
         }
     }
@@ -83,6 +85,13 @@ impl Pipe {
         }
         if now < self.outage_until || self.happens(link.loss) {
             return Err(noticed);
+        }
+        if now >= self.held_until && self.happens(link.hiccup_chance) {
+            self.held_until = now + link.hiccup;
+        }
+        if departure < self.held_until {
+            departure = self.held_until;
+            self.held_until += Duration::from_millis(1);
         }
         let delay = link.delay + link.jitter.mul_f64(2.0 * self.rng.f64());
         Ok(departure + delay.saturating_sub(link.jitter))

@@ -148,7 +148,7 @@ async fn connect(
                 return Ok((endpoint, Wire::start(connection, LIMITS)));
             }
             // The server has answered, and another address leads to the same one.
-            Ok(Err(refusal)) => return Err(refusal.to_string()),
+            Ok(Err(refusal)) => return Err(wire::describe(&refusal)),
             Err(cause) => failure = cause.to_string(),
         }
     }

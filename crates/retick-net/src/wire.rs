@@ -4,7 +4,7 @@
 //! follows its length as four bytes, big-endian.
 
 use bytes::Bytes;
-use quinn::{Connection, RecvStream};
+use quinn::{Connection, ConnectionError, RecvStream};
 use retick::Channel;
 use std::io;
 use std::time::{Duration, Instant};
@@ -85,13 +85,23 @@ impl Wire {
 
     fn end(&self) -> String {
         match self.connection.close_reason() {
-            Some(quinn::ConnectionError::LocallyClosed) | None => {
-                "the peer sent a broken stream".into()
-            }
-            // The peer chooses this text, and it may end up in a log.
-            Some(reason) => reason.to_string().escape_debug().to_string(),
+            Some(ConnectionError::LocallyClosed) | None => "the peer sent a broken stream".into(),
+            Some(reason) => describe(&reason),
         }
     }
+}
+
+/// The cause without QUIC's codes.
+pub(crate) fn describe(error: &ConnectionError) -> String {
+    let text = match error {
+        ConnectionError::TransportError(error) => error.reason.replace("unexpected error: ", ""),
+        ConnectionError::ApplicationClosed(close) => {
+            format!("the peer says: {}", String::from_utf8_lossy(&close.reason))
+        }
+        other => other.to_string(),
+    };
+    // The peer chooses some of these texts, and they may end up in a log.
+    text.replace(char::is_control, "\u{fffd}")
 }
 
 async fn read_datagrams(connection: Connection, queue: Sender<Arrival>) {
@@ -146,7 +156,7 @@ async fn write_streams(
     }
     let _ = dropped.await;
     let _ = tokio::time::timeout(LINGER, writers.join_all()).await;
-    connection.close(0u8.into(), b"");
+    connection.close(0u8.into(), b"goodbye");
 }
 
 async fn write_stream(

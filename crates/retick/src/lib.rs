@@ -67,6 +67,6 @@ pub use world::{Schema, Sim, View, World};
 /// What the derives expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::field::{Audience, Blend, Gather, Leaves, Member, Policy, Reader, Record};
+    pub use crate::field::{Audience, Blend, Gather, Home, Leaves, Member, Policy, Reader, Record};
     pub use crate::field::{Visitor, Writer, describe_variant};
 }

@@ -7,6 +7,7 @@
 
 use super::latency::{Drift, Envelope, MAX_SPREAD};
 use crate::config::ClientConfig;
+use crate::limits::MAX_CATCH_UP;
 use crate::time::{Moment, Tick, TickRate};
 use crate::wire::report::Stamp;
 use crate::wire::snapshot::Echo;
@@ -20,6 +21,8 @@ const URGENT: f64 = 6.0;
 const RELAXED: f64 = 1.5;
 /// Covers the timers of both machines.
 const MARGIN: f64 = 0.002;
+/// For how long after an outage a backlog may still be draining.
+const RECONSIDER: f64 = 0.5;
 /// Extra input margin while the link has hardly been measured.
 const CAUTION: f64 = 0.05;
 
@@ -30,6 +33,8 @@ pub(super) struct Clock {
     /// The time of the last frame, and the steady clock then.
     last_frame: Duration,
     steady: f64,
+    /// How long the last frame was.
+    frame: f64,
     drift: Drift,
     /// How far the steady clock is past the newest snapshot.
     down: Envelope,
@@ -38,6 +43,8 @@ pub(super) struct Clock {
     /// The newest snapshot that has arrived, and the newest that a frame has seen.
     arrived: Option<f64>,
     seen: Option<Seen>,
+    /// The time that the server seemed to have let go in the last outage, and when that ended.
+    assumed_lost: (f64, f64),
     echoes: Vec<f64>,
     pub round_trip: Option<Duration>,
     hands: Option<Hands>,
@@ -75,6 +82,8 @@ impl Clock {
             config: config.clone(),
             last_frame: now,
             steady: 0.0,
+            frame: 0.0,
+            assumed_lost: (0.0, 0.0),
             drift: Drift::default(),
             down: Envelope::default(),
             up: Envelope::default(),
@@ -119,7 +128,7 @@ impl Clock {
 
     /// Whether a frame or a silence this long is an exception, and not how things will go on.
     fn is_stall(&self, seconds: f64) -> bool {
-        seconds > MAX_SPREAD + self.tick
+        seconds > MAX_SPREAD + self.tick + 2.0 * self.frame
     }
 
     /// Starts a frame. `None` until both directions have been measured.
@@ -128,6 +137,8 @@ impl Clock {
         let elapsed = self.steady_at(now) - self.steady;
         (self.last_frame, self.steady) = (now, self.steady + elapsed);
         self.measure(elapsed);
+        // One long frame says little about the next.
+        self.frame = elapsed.min(2.0 * self.frame + MAX_SPREAD / 4.0);
         let (newest, config) = (self.arrived?, &self.config);
         let (up, down) = (self.up.range()?, self.down.range()?);
 
@@ -142,7 +153,7 @@ impl Clock {
         let predicted = input.min(self.steady - down.worst + depth);
 
         // Without news from the server each clock runs on for a while, and then waits.
-        let patience = lead + down.worst + depth.max(2.0 * MAX_SPREAD);
+        let patience = lead + down.worst + MAX_CATCH_UP.as_secs_f64();
         let extrapolation = config.max_extrapolation.as_secs_f64();
         let old =
             self.hands.unwrap_or(Hands { input: f64::MIN, predicted: f64::MIN, shown: f64::MIN });
@@ -174,6 +185,7 @@ impl Clock {
             }
             let seen = self.seen.filter(|seen| seen.snapshot == snapshot);
             if seen.is_none() {
+                self.reconsider(snapshot);
                 self.down.record(steady, steady - snapshot);
             }
             let first = seen.map_or(steady, |seen| seen.first);
@@ -181,7 +193,7 @@ impl Clock {
         }
         // An input also waits for the frame that sends it.
         for delay in self.echoes.drain(..) {
-            self.up.record(steady, delay + elapsed.min(MAX_SPREAD / 2.0));
+            self.up.record(steady, delay + elapsed.min(self.tick.max(MAX_SPREAD / 2.0)));
         }
     }
 
@@ -190,10 +202,23 @@ impl Clock {
     fn resume(&mut self, snapshot: f64) {
         let Some(down) = self.down.range() else { return };
         if self.steady - snapshot > down.worst {
-            let lost = self.steady - snapshot - down.best;
-            self.down.shift(lost);
-            self.up.shift(-lost);
+            self.assumed_lost = (0.0, self.steady);
+            self.assume_lost(self.steady - snapshot - down.best);
         }
+    }
+
+    /// If fresher snapshots follow soon after, they had only been held up on the way.
+    fn reconsider(&mut self, snapshot: f64) {
+        let (lost, since) = self.assumed_lost;
+        if let Some(down) = self.down.range().filter(|_| self.steady - since < RECONSIDER) {
+            self.assume_lost((self.steady - snapshot - down.best).clamp(-lost.max(0.0), 0.0));
+        }
+    }
+
+    fn assume_lost(&mut self, more: f64) {
+        self.assumed_lost.0 += more;
+        self.down.shift(more);
+        self.up.shift(-more);
     }
 }
 

@@ -102,7 +102,7 @@ impl<G: Game> Session<G> {
         let Some(times) = self.clock.advance(now) else {
             return self.send_report(host, now, 0);
         };
-        let fresh = self.stamp_inputs(input, times.input);
+        let fresh = self.stamp_inputs(now, input, times.input);
         self.predict(host, times.predicted.tick);
         self.send_report(host, now, fresh);
         let rolled_back = self.reconcile(host);
@@ -113,8 +113,9 @@ impl<G: Game> Session<G> {
     }
 
     /// Makes an input for each tick that is due. Returns how many it made.
-    fn stamp_inputs(&mut self, input: G::Input, due: Tick) -> u64 {
-        self.gatherer.add_frame(input);
+    fn stamp_inputs(&mut self, now: Duration, input: G::Input, due: Tick) -> u64 {
+        let expired = now.saturating_sub(MAX_PRESS_DELAY + self.rate.duration(1));
+        self.gatherer.add_frame(now, expired, input);
         let burst = self.rate.whole_ticks(MAX_INPUT_BURST);
         let first = self.inputs.newest().map_or(due, |newest| (newest + 1).max(due + 1 - burst));
         (first.0..=due.0)

@@ -168,9 +168,8 @@ pub(crate) trait InputOps: Input {
         let this = self;
         for_fields!(Self, [this: &'a mut R, other: &'a R], |member: F| {
             let (ours, theirs) = ((member.get_mut)(this), (member.get)(other));
-            match member.policy.gather {
-                Gather::AtPress => ours.clone_from(theirs),
-                _ => ours.leaves(theirs, &mut TakePresses),
+            if member.policy.gather == Gather::AtPress || holds_press(theirs) {
+                ours.clone_from(theirs);
             }
         });
     }
@@ -217,12 +216,10 @@ impl Leaves for Presses<'_> {
     }
 }
 
-struct TakePresses;
-
-impl Leaves for TakePresses {
-    fn press(&mut self, press: &mut Press, other: Press) {
-        *press = other;
-    }
+fn holds_press<F: Field>(field: &F) -> bool {
+    let mut any = false;
+    field.clone().leaves(field, &mut Presses(&mut |press| any |= press.is_pressed()));
+    any
 }
 
 /// Adds this multiple of the other leaf. A sum that overflows keeps what it had.

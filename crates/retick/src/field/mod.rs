@@ -97,13 +97,35 @@ pub trait Field: Clone + Send + Sync + 'static {
 /// | `to = owner` | Who receives the field: `all` (the default), `owner`, `others`, `predictors` or `server`. |
 /// | `local` | The field is rolled back but never sent. It can be of any `Clone` type. |
 ///
-/// `#[net(local)]` on the struct keeps the whole component off the wire.
+/// | `#[net(..)]` on the struct | Meaning |
+/// |---|---|
+/// | `local` | Every field is `local`. A client that predicts the entity has the component whenever the server does, starting from its default. |
+/// | `server` | Only the server has the component. On a client, inserting it does nothing. |
+/// | `client` | Only clients have the component, each its own. On the server, inserting it does nothing. |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a component",
     note = "add `#[derive(retick::State, Clone, Default)]` to `{Self}`"
 )]
 pub trait State: Record {
-    /// Whether the whole component stays off the wire.
     #[doc(hidden)]
-    const LOCAL: bool;
+    const HOME: Home;
+}
+
+/// Which peers have a component.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Home {
+    Everywhere,
+    /// The server, and the clients that predict the entity.
+    Predictors,
+    Server,
+    Client,
+    /// Each peer keeps it for itself.
+    Each,
+}
+
+impl Home {
+    pub(crate) fn is_replicated(self) -> bool {
+        matches!(self, Self::Everywhere | Self::Predictors)
+    }
 }

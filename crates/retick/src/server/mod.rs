@@ -40,6 +40,9 @@ pub enum ServerEvent {
     Left(PlayerId, DisconnectReason),
     /// A connection ended before it completed the handshake.
     Refused(PlayerId, DisconnectReason),
+    /// The server was not updated, or too slow, for longer than it can make up. The game has lost
+    /// this much time.
+    FellBehind(Duration),
     /// A field is NaN, or too large for its `step` or `snap`. Where it is rounded, NaN becomes zero
     /// and excess is clamped. Each field is reported once.
     BadValue {
@@ -125,8 +128,11 @@ impl<G: Game> Server<G> {
 
     /// Runs the ticks that are due, queues a snapshot for each client, and adds to `events`.
     ///
-    /// Call it at [`Self::next_tick_at`], or simply in every frame.
+    /// Call it at [`Self::next_tick_at`], or simply in every frame. One call runs up to a quarter of
+    /// a second of play.
     pub fn update(&mut self, now: Duration, events: &mut Vec<ServerEvent>) {
+        let lost = self.pace.let_go(now);
+        self.events.extend((!lost.is_zero()).then_some(ServerEvent::FellBehind(lost)));
         let due = self.pace.take_due(now);
         for _ in 0..due {
             let joined = self.peers.iter_mut().filter(|(_, peer)| peer.joined);

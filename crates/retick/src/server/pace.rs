@@ -4,8 +4,8 @@ use crate::limits::MAX_CATCH_UP;
 use crate::time::TickRate;
 use std::time::Duration;
 
-/// The most ticks in one update. A server that is catching up still sends and receives in between.
-const MAX_TICKS_PER_UPDATE: u64 = 8;
+/// The most play in one update. A server that is catching up still sends and receives in between.
+const MAX_PER_UPDATE: Duration = Duration::from_millis(250);
 
 pub(super) struct Pace {
     rate: TickRate,
@@ -23,14 +23,18 @@ impl Pace {
         self.origin.map_or(Duration::ZERO, |origin| origin + self.rate.duration(self.ticks))
     }
 
+    /// Gives up the time that is too long ago to make up, and returns it.
+    pub fn let_go(&mut self, now: Duration) -> Duration {
+        let origin = *self.origin.get_or_insert(now);
+        let lost = now.saturating_sub(self.next_at()).saturating_sub(MAX_CATCH_UP);
+        self.origin = Some(origin + lost);
+        lost
+    }
+
     /// How many ticks to run now.
     pub fn take_due(&mut self, now: Duration) -> u64 {
-        let origin = self.origin.map_or(now, |origin| {
-            origin + now.saturating_sub(self.next_at()).saturating_sub(MAX_CATCH_UP)
-        });
-        self.origin = Some(origin);
         let before = self.ticks;
-        while self.ticks - before < MAX_TICKS_PER_UPDATE && self.next_at() <= now {
+        while self.next_at() <= now && self.rate.duration(self.ticks - before) <= MAX_PER_UPDATE {
             self.ticks += 1;
         }
         self.ticks - before

@@ -7,7 +7,7 @@
 
 use super::blocks::{BlockId, Blocks, Kind, Placement, Viewers};
 use super::faults::Faults;
-use crate::field::{Audience, FieldMask, Precision, ROWS, RowMask, rows_of};
+use crate::field::{Audience, FieldMask, Home, Precision, ROWS, RowMask, rows_of};
 use crate::limits::HISTORY;
 use crate::time::{Tick, TickRate};
 use crate::wire::Store;
@@ -107,7 +107,7 @@ pub(super) struct Publisher {
     pub world: World,
     tick: Tick,
     records: Column<Record>,
-    /// By component. `None` for local ones.
+    /// By component. `None` for those that are not replicated.
     masks: Vec<Option<Masks>>,
     /// How many entities each player predicts.
     owned: Map<PlayerId, usize>,
@@ -126,9 +126,11 @@ impl Publisher {
         let masks = empty.schema.components.iter().map(|component| {
             let fields = &component.fields;
             let other = fields.mask(|f| matches!(f.policy.to, Audience::All | Audience::Others));
-            (!component.local).then(|| Masks {
+            let public =
+                other != 0 || (fields.list.is_empty() && component.home == Home::Everywhere);
+            component.home.is_replicated().then(|| Masks {
                 predictor: fields.mask(|field| field.policy.to != Audience::Others),
-                other: (other != 0 || fields.list.is_empty()).then_some(other),
+                other: public.then_some(other),
                 hidden_from_owner: fields.mask(|field| field.policy.to == Audience::Others) != 0,
                 stepped: other & fields.mask(|field| field.policy.step.is_some()),
             })

@@ -10,7 +10,7 @@
 //!
 //! A report repeats whatever may have been lost, so the newest one makes all others redundant.
 
-use super::bits::{BitReader, BitWriter};
+use super::bits::{BitReader, BitWriter, bit_length};
 use super::snapshot::SEQUENCE_BITS;
 use super::{Dropped, require};
 use crate::field::{Input, InputOps};
@@ -47,7 +47,7 @@ impl Stamp {
     }
 }
 
-/// `runs` descend and do not touch. `inputs` descend too, and are cut off where they stop fitting.
+/// `runs` descend and do not touch. `inputs` descend too, and some are left out if not all fit.
 pub(crate) fn write<'a, I: Input>(
     bytes: &mut Vec<u8>,
     (stamp, fresh): (Stamp, u64),
@@ -55,7 +55,7 @@ pub(crate) fn write<'a, I: Input>(
     inputs: impl Iterator<Item = &'a Stamped<I>>,
     lanes: usize,
 ) {
-    let mut out = BitWriter::new(bytes);
+    let (start, mut out) = (bytes.len(), BitWriter::new(bytes));
     out.put(stamp.0.into(), 16);
     out.number(fresh);
     out.number(runs.len() as u64);
@@ -72,25 +72,29 @@ pub(crate) fn write<'a, I: Input>(
     let (mut before, mut values) = ([0; MAX_INPUT_NUMBERS], [0; MAX_INPUT_NUMBERS]);
     let (before, values) = (&mut before[..lanes], &mut values[..lanes]);
     I::default().to_lanes(before);
-    // An input takes at most a flag, a gap and 65 bits for each lane.
-    let (room, mut above) = (MAX_DATAGRAM_BYTES - (lanes * 65).div_ceil(8) - 16, None);
-    for Stamped { stamp, input, .. } in inputs.take(MAX_INPUTS) {
+    let (mut above, mut count) = (None, 0);
+    for entry @ Stamped { stamp, input, .. } in inputs {
         input.to_lanes(values);
         let repeats = above == Some(*stamp + 1) && values == before;
-        if out.len() > room && above.is_some() {
-            break;
+        let steps = values.iter().zip(&*before).map(|(value, before)| value.wrapping_sub(*before));
+        let bits: u32 =
+            steps.clone().map(|step| 2 * bit_length(step.unsigned_abs().into()) + 3).sum();
+        let bytes = out.len() - start + bits as usize / 8 + 16;
+        // As room runs out, it is kept for sums and presses, and then for presses alone.
+        let quarters = 2 + usize::from(entry.has_events()) + usize::from(entry.has_press());
+        let fits = 4 * bytes <= quarters * MAX_DATAGRAM_BYTES && 4 * count < quarters * MAX_INPUTS;
+        if above.is_some() && !fits {
+            continue;
         } else if !out.flag(repeats) {
             out.flag(true);
             match above {
                 None => out.low(stamp.0, TICK_BITS),
                 Some(above) => out.number(Tick::since(above, *stamp) - 1),
             }
-            for (value, before) in values.iter().zip(&*before) {
-                out.signed(value.wrapping_sub(*before).into());
-            }
+            steps.for_each(|step| out.signed(step.into()));
             before.copy_from_slice(values);
         }
-        above = Some(*stamp);
+        (above, count) = (Some(*stamp), count + 1);
     }
     out.put(0, 2);
     out.align();

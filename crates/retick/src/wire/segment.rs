@@ -175,7 +175,8 @@ fn read_layout(from: &mut BitReader<'_>, schema: &Schema) -> Result<Layout, Drop
     let (mut parts, mut next, all) = (Vec::new(), 0, &schema.components);
     for _ in 0..from.count(all.len(), UNKNOWN)? {
         let id = next + from.count(all.len(), UNKNOWN)?;
-        let component = all.get(id).filter(|c| !c.local).ok_or(Dropped::Malformed(UNKNOWN))?;
+        let component =
+            all.get(id).filter(|c| c.home.is_replicated()).ok_or(Dropped::Malformed(UNKNOWN))?;
         parts.push((id, from.rows(first_rows(component.fields.list.len()))?));
         next = id + 1;
     }

@@ -1,12 +1,22 @@
 //! The components that every world has. They roll back and replicate like a game's own.
 
 use super::{ComponentId, PlayerId, Schema};
+use crate::field::{Home, Record, Visitor};
 use crate::{State, Tick};
 
 /// Every entity has this, so that existing is state too.
-#[derive(State, Clone, Default)]
-#[net(local)]
+#[derive(Clone, Default)]
 pub(crate) struct Alive;
+
+impl Record for Alive {
+    const NAME: &'static str = "Alive";
+
+    fn visit(_: &mut impl Visitor<Self>) {}
+}
+
+impl State for Alive {
+    const HOME: Home = Home::Each;
+}
 
 /// The player that an entity belongs to. That player's client predicts it.
 ///

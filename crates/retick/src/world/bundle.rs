@@ -2,7 +2,7 @@
 
 use super::shared::Lender;
 use super::{Entity, World};
-use crate::field::State;
+use crate::field::{Home, State};
 
 /// A component, or a tuple of up to eight different ones.
 #[diagnostic::on_unimplemented(
@@ -27,7 +27,7 @@ pub trait Bundle: Sized + 'static {
     fn put(self, lenders: &mut Self::Lenders<'_>, entity: Entity);
 
     #[doc(hidden)]
-    fn insert(self, world: &World, entity: Entity);
+    fn insert(self, world: &World, entity: Entity, foreign: Home);
 }
 
 impl<T: State> Bundle for T {
@@ -56,8 +56,11 @@ impl<T: State> Bundle for T {
     }
 
     #[track_caller]
-    fn insert(self, world: &World, entity: Entity) {
-        world.typed().insert(entity, self);
+    fn insert(self, world: &World, entity: Entity, foreign: Home) {
+        let column = world.typed();
+        if T::HOME != foreign {
+            column.insert(entity, self);
+        }
     }
 }
 
@@ -89,8 +92,8 @@ macro_rules! tuple {
             }
 
             #[track_caller]
-            fn insert(self, world: &World, entity: Entity) {
-                $(self.$index.insert(world, entity);)*
+            fn insert(self, world: &World, entity: Entity, foreign: Home) {
+                $(self.$index.insert(world, entity, foreign);)*
             }
         }
     };

@@ -15,6 +15,16 @@ pub(crate) struct Stamped<I> {
     has_events: bool,
 }
 
+impl<I: Input> Stamped<I> {
+    pub fn has_events(&self) -> bool {
+        self.has_events
+    }
+
+    pub fn has_press(&self) -> bool {
+        self.has_events && self.input.has_press()
+    }
+}
+
 pub(crate) struct InputLog<I> {
     /// Stamps ascend, with gaps where the client sent nothing.
     entries: VecDeque<Stamped<I>>,
@@ -86,7 +96,7 @@ impl<I: Input> InputLog<I> {
             arrived
         };
         for entry in self.entries.range(first..arrived).filter(|entry| entry.has_events) {
-            if entry.input.has_press() {
+            if entry.has_press() {
                 // Presses that arrive together each get a tick, in order.
                 if input.has_press() {
                     break;

@@ -3,7 +3,7 @@
 use super::erased::{self, AnyColumn};
 use super::shown::{self, AnyShown};
 use super::{Game, Map, builtin};
-use crate::field::{Audience, FieldInfo, FieldMask, Gather, Record, RecordOps, State};
+use crate::field::{Audience, FieldInfo, FieldMask, Gather, Home, Record, RecordOps, State};
 use crate::limits::{MAX_INPUT_NUMBERS, MAX_STATE_NUMBERS};
 use std::any::TypeId;
 use std::fmt::Write;
@@ -23,7 +23,7 @@ pub struct Schema {
 
 pub(crate) struct Component {
     pub fields: Fields,
-    pub local: bool,
+    pub home: Home,
     pub new_column: fn() -> Box<dyn AnyColumn>,
     pub new_shown: fn() -> Box<dyn AnyShown>,
 }
@@ -41,7 +41,7 @@ impl Schema {
         if *self.ids.entry(TypeId::of::<T>()).or_insert(next) == next {
             self.components.push(Component {
                 fields: Fields::of::<T>(),
-                local: T::LOCAL,
+                home: T::HOME,
                 new_column: erased::new::<T>,
                 new_shown: shown::new::<T>,
             });
@@ -54,9 +54,9 @@ impl Schema {
         let mut schema = Self { components: Vec::new(), ids: Map::default(), input };
         builtin::register(&mut schema);
         G::schema(&mut schema);
-        // Both sides must number the replicated components alike, whatever local ones they add.
+        // Both sides must number the replicated components alike, whatever others they add.
         let mut order: Vec<_> = schema.components.drain(..).enumerate().collect();
-        order.sort_by_key(|(id, component)| *id > builtin::SEAT && component.local);
+        order.sort_by_key(|(id, component)| *id > builtin::SEAT && !component.home.is_replicated());
         for id in schema.ids.values_mut() {
             *id = order.iter().take_while(|(old, _)| old != id).count();
         }
@@ -92,12 +92,18 @@ impl Schema {
 
     pub(crate) fn replicated(&self) -> impl Iterator<Item = (ComponentId, &Fields)> {
         let components = self.components.iter().enumerate();
-        components.filter(|(_, component)| !component.local).map(|(id, c)| (id, &c.fields))
+        components
+            .filter(|(_, component)| component.home.is_replicated())
+            .map(|(id, c)| (id, &c.fields))
     }
 
     /// Everything that two peers must agree on, a line for each type and field.
     pub(crate) fn describe(&self) -> Vec<String> {
-        let components = self.replicated().map(|(_, fields)| ("component", fields));
+        let components = self.components.iter().filter_map(|component| match component.home {
+            Home::Everywhere => Some(("component", &component.fields)),
+            Home::Predictors => Some(("local component", &component.fields)),
+            _ => None,
+        });
         let records = [("input", &self.input)].into_iter().chain(components);
         let lines = records.flat_map(|(role, Fields { name, list })| {
             let fields = list.iter().map(move |field| describe_field(name, field));

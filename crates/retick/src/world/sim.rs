@@ -3,7 +3,7 @@
 use super::builtin::{ALIVE, OWNER, Owner, Teleports};
 use super::ids::Ids;
 use super::{AnyColumn, Bundle, Column, ComponentId, Entity, Game, PlayerId, World};
-use crate::field::{RecordOps, Rows, State};
+use crate::field::{Home, RecordOps, Rows, State};
 use crate::time::{Tick, TickRate};
 use std::cell::Cell;
 
@@ -238,7 +238,8 @@ impl<'a, G: Game> Sim<'a, G> {
 
     /// Changes what an entity is made of and who owns it.
     pub fn entity(&self, entity: Entity) -> EntityMut<'a> {
-        EntityMut { world: self.world, entity }
+        let foreign = if self.is_server() { Home::Client } else { Home::Server };
+        EntityMut { world: self.world, entity, foreign }
     }
 }
 
@@ -248,6 +249,7 @@ impl<'a, G: Game> Sim<'a, G> {
 pub struct EntityMut<'a> {
     world: &'a World,
     entity: Entity,
+    foreign: Home,
 }
 
 impl EntityMut<'_> {
@@ -260,7 +262,7 @@ impl EntityMut<'_> {
     #[track_caller]
     pub fn insert(self, components: impl Bundle) -> Self {
         if self.world.contains(self.entity) {
-            components.insert(self.world, self.entity);
+            components.insert(self.world, self.entity, self.foreign);
         }
         self
     }

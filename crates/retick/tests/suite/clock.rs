@@ -197,9 +197,18 @@ fn play_goes_on_after_the_server_stalls() {
 
 #[test]
 fn any_frame_rate_goes_with_any_tick_rate() {
-    for (tick_rate, frames) in
-        [(1, 60.0), (10, 144.0), (60, 20.0), (60, 3.0), (128, 60.0), (1_000, 60.0)]
-    {
+    // With one frame a second, held keys go neutral between frames.
+    for (tick_rate, frames) in [
+        (1, 1.0),
+        (3, 3.0),
+        (1, 60.0),
+        (10, 144.0),
+        (60, 20.0),
+        (60, 3.0),
+        (60, 1.0),
+        (128, 60.0),
+        (1_000, 60.0),
+    ] {
         let config = ServerConfig { tick_rate, ..ServerConfig::default() };
         let mut lab = lab_with(config, Toy::new(), Link::rtt_ms(40).jitter_ms(2), 1);
         let player = lab.join();
@@ -208,15 +217,55 @@ fn any_frame_rate_goes_with_any_tick_rate() {
         let (before, settled) = (lab.truth::<Body>(lab.figure(player)).x, late(&lab, player));
         run_forwards(&mut lab, player, 10 * u64::from(tick_rate));
         let walked = lab.truth::<Body>(lab.figure(player)).x - before;
-        assert_eq!(
-            walked,
-            10.0 * tick_rate as f32,
+        assert!(
+            walked == 10.0 * tick_rate as f32 || (frames == 1.0 && walked > 100.0),
             "{tick_rate} ticks and {frames} frames a second"
         );
         assert!(
-            frames < 10.0 || late(&lab, player) == settled,
+            frames < f64::from(tick_rate).min(10.0) || late(&lab, player) == settled,
             "{tick_rate} ticks and {frames} frames a second"
         );
         lab.settle().unwrap();
+    }
+}
+
+#[test]
+fn packets_that_were_only_held_up_do_not_upset_the_lead() {
+    let mut lab = Lab::new(Toy::new(), Link::rtt_ms(50), 1);
+    let player = lab.join();
+    run_forwards(&mut lab, player, 300);
+    // In this moment only the server sends, so only its direction hiccups.
+    lab.intercept(|packet| !packet.to_server);
+    lab.set_link(player, Link::rtt_ms(50).hiccups(1.0, 400));
+    run_forwards(&mut lab, player, 1);
+    lab.heal();
+    run_forwards(&mut lab, player, 10);
+    let before = late(&lab, player);
+    run_forwards(&mut lab, player, 300);
+    assert_eq!(late(&lab, player), before);
+}
+
+#[test]
+fn input_is_prompt_after_a_server_stall_whatever_the_settings() {
+    for (tick_rate, max_rollback_ticks) in [(10, 64), (30, 64), (60, 600)] {
+        let config = ServerConfig { tick_rate, ..ServerConfig::default() };
+        let mut lab = lab_with(config, Toy::new(), Link::rtt_ms(50), 1);
+        let player =
+            join_with(&mut lab, ClientConfig { max_rollback_ticks, ..ClientConfig::default() });
+        let second = u64::from(tick_rate);
+        lab.run(5 * second);
+        lab.stall_server(ms(8_000));
+        lab.run(8 * second + second / 2);
+        lab.tap(player, fire());
+        lab.run(second / 2);
+        assert_eq!(
+            lab.truth::<Tally>(lab.figure(player)).shots,
+            1,
+            "at {tick_rate} ticks a second"
+        );
+        let lost = lab.take_server_events().pop();
+        assert!(
+            matches!(lost, Some(ServerEvent::FellBehind(lost)) if lost.abs_diff(ms(7_000)) <= ms(100))
+        );
     }
 }

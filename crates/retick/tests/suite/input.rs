@@ -302,3 +302,59 @@ mod forged {
         }
     }
 }
+
+#[test]
+fn what_was_pressed_long_ago_in_an_outage_does_not_fire_afterwards() {
+    let mut lab = Lab::new(Toy::new(), Link::rtt_ms(50), 1);
+    let player = lab.join();
+    lab.set_link(player, Link::rtt_ms(50).loss(1.0));
+    lab.run(120);
+    lab.tap(player, Controls { look: 5.0, ..fire() });
+    lab.run(360);
+    lab.settle().unwrap();
+    assert_eq!(lab.truth::<Tally>(lab.figure(player)), Tally::default());
+}
+
+#[derive(Field, Clone, Default)]
+enum Act {
+    #[default]
+    Rest,
+    Cast(Press),
+}
+
+#[derive(Input, Clone, Default)]
+struct Wide {
+    pose: [[f32; 7]; 3],
+    act: Act,
+}
+
+#[derive(Clone)]
+struct Casts(Log<Tick>);
+
+impl Game for Casts {
+    type Input = Wide;
+
+    fn schema(_: &mut Schema) {}
+
+    fn tick(&self, sim: &Sim<Self>) {
+        if let Some(Wide { act: Act::Cast(press), .. }) = sim.input(PlayerId(0)) {
+            self.0.borrow_mut().extend((sim.is_server() && press.is_pressed()).then(|| sim.tick()));
+        }
+    }
+}
+
+#[test]
+fn a_press_counts_inside_an_enum_and_among_inputs_too_wide_to_repeat() {
+    let (casts, seen) = log();
+    let mut lab = Lab::new(Casts(casts), Link::rtt_ms(50), 1);
+    let (player, mut rng) = (lab.join(), fastrand::Rng::with_seed(1));
+    lab.set_frame_rate(player, 144.0);
+    for outage in 0..50 {
+        lab.tap(player, Wide { act: Act::Cast(Press::when(true)), ..Wide::default() });
+        for (link, ticks) in [(Link::rtt_ms(50).loss(1.0), outage), (Link::rtt_ms(50), 20)] {
+            lab.set_link(player, link);
+            lab.run_with(ticks, |_, _| Wide { pose: [[rng.f32(); 7]; 3], act: Act::Rest });
+        }
+    }
+    assert_eq!(seen.take().len(), 50);
+}

@@ -336,3 +336,21 @@ fn a_late_joiner_takes_over_what_the_server_was_driving() {
     assert!(!lab.client(player).view().is_predicted(vehicle));
     assert_eq!(lab.take_events(player), [], "it is one entity throughout");
 }
+
+#[test]
+fn a_local_component_comes_to_the_predictor_alone() {
+    let mut lab = Lab::new(
+        Toy::with(|sim| sim.each(|_, (body, _): &mut (Body, Notes)| body.x += 1.0)),
+        rough(),
+        1,
+    );
+    let (owner, other) = (lab.join(), lab.join());
+    let figure = lab.figure(owner);
+    lab.server_mut().edit(|sim| sim.entity(figure).insert(Notes(vec![1])).id());
+    lab.run(300);
+    assert_eq!(
+        (lab.shown(owner, figure), lab.shown::<Notes>(other, figure)),
+        (Some(Notes(vec![])), None)
+    );
+    assert_eq!(lab.client(owner).stats().rollbacks, 1);
+}

@@ -166,6 +166,7 @@ fn random_changes_over_random_links_converge_and_never_show_garbage() {
             .jitter_ms(rng.u32(..60))
             .loss(rng.f64() * 0.25)
             .burst_loss(rng.f64() * 0.003, rng.u32(..1_500))
+            .hiccups(rng.f64() * 0.003, rng.u32(..600))
             .duplicate(0.05)
             .reorder(0.05)
             .drift(rng.f64() * 0.04 - 0.02);
