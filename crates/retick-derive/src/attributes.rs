@@ -10,6 +10,7 @@ use syn::{Attribute, Error, Expr, Ident, Path, Result, Token};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     State,
+    Effect,
     Input,
 }
 
@@ -27,7 +28,8 @@ pub struct Attributes {
 }
 
 /// Pairs that contradict each other, and the way out.
-const CONFLICTS: [(&str, &str, &str); 2] = [
+const CONFLICTS: [(&str, &str, &str); 3] = [
+    ("always_rollback", "never_rollback", "a field cannot be both: remove one"),
     ("step", "snap", "`snap` already sets the precision on the wire: remove `step`"),
     ("sum", "at_press", "a field is either a `sum` or the value `at_press`: remove one"),
 ];
@@ -66,14 +68,31 @@ impl Attributes {
             ("interpolate", Role::State) => self.interpolate(meta)?,
             ("to", Role::State) => self.audience(meta)?,
             ("local", Role::State) => self.local = true,
-            ("sum", Role::Input) => self.policy.push(quote!(gather: __retick::Gather::Sum)),
+            ("notify" | "rewind", Role::State) => self.policy.push(quote!(#key: true)),
+            ("always_rollback", Role::State) => {
+                self.policy.push(quote!(rollback: __retick::Rollback::Always))
+            }
+            ("never_rollback", Role::State) => {
+                self.policy.push(quote!(rollback: __retick::Rollback::Never))
+            }
+            ("sum", Role::Input) => {
+                let message = "an option or an enum cannot be summed: use a plain number, with zero for nothing";
+                self.checks.push(quote_spanned!(key.span()=> assert!(!<F as ::retick::Field>::SHAPE.varies, #message);));
+                self.policy.push(quote!(gather: __retick::Gather::Sum));
+            }
             ("at_press", Role::Input) => {
                 self.policy.push(quote!(gather: __retick::Gather::AtPress))
             }
             (_, Role::State) => {
                 return Err(meta.error(format!(
                     "a component's field has no attribute `{name}`: write `step = 0.01`, \
-                     `snap = 0.01`, `tolerance = 0.01`, `interpolate`, `to = owner` or `local`"
+                     `snap = 0.01`, `tolerance = 0.01`, `interpolate`, `to = owner`, `notify`, `rewind`, \
+                     `always_rollback`, `never_rollback` or `local`"
+                )));
+            }
+            (_, Role::Effect) => {
+                return Err(meta.error(format!(
+                    "an effect's field has no attribute `{name}`: write `step = 0.01`"
                 )));
             }
             (_, Role::Input) => {
@@ -112,7 +131,7 @@ impl Attributes {
             "rotation" => {
                 self.checks.push(quote_spanned! {span=>
                     assert!(
-                        <F as ::retick::Field>::FLOATS == 4,
+                        <F as ::retick::Field>::SHAPE.floats == 4,
                         "`rotation` is for quaternions: for radians write `interpolate = angle`"
                     );
                 });
@@ -124,8 +143,8 @@ impl Attributes {
     }
 
     fn audience(&mut self, meta: &ParseNestedMeta<'_>) -> Result<()> {
-        let message = "write `to = all`, `to = owner`, `to = others`, `to = predictors` \
-                       or `to = server`";
+        let message = "write `to = all`, `to = owner`, `to = others`, `to = predictors`, \
+                       `to = server` or `to = group(0)`";
         let who = meta.value().and_then(|value| value.parse::<Ident>());
         let who = who.map_err(|_| meta.error(message))?;
         let audience = match who.to_string().as_str() {
@@ -133,6 +152,15 @@ impl Attributes {
             "owner" => quote!(Owner),
             "others" => quote!(Others),
             "predictors" => quote!(Predictors),
+            "group" if meta.input.peek(syn::token::Paren) => {
+                let content;
+                syn::parenthesized!(content in meta.input);
+                let group: Expr = content.parse()?;
+                self.checks.push(quote_spanned! {group.span()=>
+                    assert!(#group < ::retick::limits::GROUPS, "groups are numbered from 0 to 7");
+                });
+                quote!(Group(#group))
+            }
             "server" => {
                 self.local = true;
                 return Ok(());
@@ -146,7 +174,7 @@ impl Attributes {
     fn needs_floats(&mut self, span: Span, key: &str) {
         let message = format!("`{key}` acts on floats, and this field has none: remove it");
         self.checks.push(quote_spanned! {span=>
-            assert!(<F as ::retick::Field>::FLOATS > 0, #message);
+            assert!(<F as ::retick::Field>::SHAPE.floats > 0, #message);
         });
     }
 }

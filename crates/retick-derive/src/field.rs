@@ -32,7 +32,7 @@ pub fn derive(item: &DeriveInput) -> Result<TokenStream> {
         let (before, rest) = kinds.split_at(first);
         let (own, after) = rest.split_at(fields.len());
         first += fields.len();
-        let (before, after) = (lanes(before), lanes(after));
+        let (before, after) = (shape(before), shape(after));
         let members: Vec<_> = fields.members().collect();
         let names = members.iter().map(|member| member.to_token_stream().to_string());
         let bind = |side| (0..own.len()).map(|n| format_ident!("{side}{n}")).collect::<Vec<_>>();
@@ -54,8 +54,9 @@ pub fn derive(item: &DeriveInput) -> Result<TokenStream> {
         leaves.push(quote!((#ours, #theirs) => { #(Field::leaves(#a, #b, visit);)* }));
     }
 
-    let (tag_lanes, tag) = if tagged { (1usize, quote!(from.lane())) } else { (0, quote!(0)) };
-    let all_lanes = lanes(&kinds);
+    let (tag_shape, tag) =
+        if tagged { (quote!(TAG), quote!(from.lane())) } else { (quote!(EMPTY), quote!(0)) };
+    let shape = shape(&kinds);
     let mut generics = item.generics.clone();
     generics.type_params_mut().for_each(|kind| kind.bounds.push(parse_quote!(Field)));
     let (parameters, arguments, bounds) = generics.split_for_impl();
@@ -66,8 +67,7 @@ pub fn derive(item: &DeriveInput) -> Result<TokenStream> {
             #[automatically_derived]
             #[allow(unreachable_patterns)]
             impl #parameters Field for #ident #arguments #bounds {
-                const LANES: usize = #tag_lanes + #all_lanes;
-                const FLOATS: usize = 0 #(+ <#kinds as Field>::FLOATS)*;
+                const SHAPE: __retick::Shape = __retick::Shape::#tag_shape.and(#shape);
 
                 fn describe() -> ::std::string::String {
                     [#(#describe),*].join(" | ")
@@ -97,6 +97,6 @@ pub fn derive(item: &DeriveInput) -> Result<TokenStream> {
     })
 }
 
-fn lanes(kinds: &[&syn::Type]) -> TokenStream {
-    quote!(0 #(+ <#kinds as Field>::LANES)*)
+fn shape(kinds: &[&syn::Type]) -> TokenStream {
+    quote!(__retick::Shape::EMPTY #(.and(<#kinds as Field>::SHAPE))*)
 }

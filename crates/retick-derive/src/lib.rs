@@ -23,6 +23,13 @@ pub fn input(item: TokenStream) -> TokenStream {
     record::derive(&item, Role::Input).unwrap_or_else(Error::into_compile_error).into()
 }
 
+/// Makes a struct an effect.
+#[proc_macro_derive(Effect, attributes(net))]
+pub fn effect(item: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(item as DeriveInput);
+    record::derive(&item, Role::Effect).unwrap_or_else(Error::into_compile_error).into()
+}
+
 /// Lets a struct or an enum be a field of a component or an input.
 #[proc_macro_derive(Field, attributes(net))]
 pub fn field(item: TokenStream) -> TokenStream {

@@ -1,4 +1,4 @@
-//! `State` and `Input`: lists a struct's fields with their policies.
+//! `State`, `Effect` and `Input`: lists a struct's fields with their policies.
 
 use crate::attributes::{self, Attributes, Role};
 use proc_macro2::TokenStream;
@@ -48,6 +48,12 @@ pub fn derive(item: &DeriveInput, role: Role) -> Result<TokenStream> {
                 get_mut: |this| &mut this.#member,
             });
         });
+        if role == Role::Input {
+            let message = "an input has a fixed size: use an array in place of a string or a list";
+            checks.push(quote_spanned! {kind.span()=>
+                const _: () = assert!(<#kind as ::retick::Field>::SHAPE.blobs == 0, #message);
+            });
+        }
         if !own.is_empty() {
             checks.push(quote!(const _: () = { type F = #kind; #(#own)* };));
         }
@@ -58,6 +64,7 @@ pub fn derive(item: &DeriveInput, role: Role) -> Result<TokenStream> {
         Role::State => {
             quote!(impl ::retick::State for #ident { const HOME: __retick::Home = __retick::Home::#home; })
         }
+        Role::Effect => quote!(impl ::retick::Effect for #ident {}),
         Role::Input => quote!(impl ::retick::Input for #ident {}),
     };
     Ok(quote! {

@@ -33,7 +33,7 @@ pub use relay::Relay;
 use fastrand::Rng;
 use machine::Machine;
 use retick::{Channel, Client, Difference, DisconnectReason, Event, Game, PlayerId};
-use retick::{Server, ServerEvent};
+use retick::{Server, ServerConfig, ServerEvent};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -93,11 +93,18 @@ pub struct Lab<G: Game> {
 impl<G: Game> Lab<G> {
     /// A lab with a default server and no clients. Those that join get `link`.
     pub fn new(game: G, link: Link, seed: u64) -> Self {
-        Self::with_server(Server::new(game), link, seed)
+        Self::with_config(game, ServerConfig::default(), link, seed)
     }
 
-    /// The same, with a server that you have set up and not yet updated.
-    pub fn with_server(server: Server<G>, link: Link, seed: u64) -> Self {
+    /// The same, with other settings for the server. Unless they have a seed, they get this one.
+    ///
+    /// # Panics
+    ///
+    /// If a setting is out of range.
+    #[track_caller]
+    pub fn with_config(game: G, config: ServerConfig, link: Link, seed: u64) -> Self {
+        let config = ServerConfig { seed: config.seed.or(Some(seed.into())), ..config };
+        let server = Server::with_config(game, config).unwrap_or_else(|error| panic!("{error}"));
         Self {
             server,
             server_events: Vec::new(),
@@ -161,19 +168,23 @@ impl<G: Game> Lab<G> {
 
     /// Lets the time of this many ticks pass.
     pub fn run(&mut self, ticks: u64) {
-        self.advance(ticks, |_, _| None);
+        self.advance(ticks, |_, _, _| None);
     }
 
-    /// The same, and `play` gives the input for each frame of each client. It sees the view of that
-    /// client's last frame.
-    pub fn run_with(&mut self, ticks: u64, mut play: impl FnMut(PlayerId, &Client<G>) -> G::Input) {
-        self.advance(ticks, |player, client| Some(play(player, client)));
+    /// The same, and `play` gives the input for each frame of each client. It sees the view and the
+    /// events of that client's last frame.
+    pub fn run_with(
+        &mut self,
+        ticks: u64,
+        mut play: impl FnMut(PlayerId, &Client<G>, &[Event]) -> G::Input,
+    ) {
+        self.advance(ticks, |player, client, events| Some(play(player, client, events)));
     }
 
     fn advance(
         &mut self,
         ticks: u64,
-        mut play: impl FnMut(PlayerId, &Client<G>) -> Option<G::Input>,
+        mut play: impl FnMut(PlayerId, &Client<G>, &[Event]) -> Option<G::Input>,
     ) {
         let (mut now, end) = (self.now(), self.duration(self.ticks + ticks));
         self.ticks += ticks;
@@ -185,7 +196,9 @@ impl<G: Game> Lab<G> {
             match who {
                 _ if now >= end => return,
                 None => self.update_server(now),
-                Some(player) => self.update_client(now, player, |client| play(player, client)),
+                Some(player) => {
+                    self.update_client(now, player, |client, events| play(player, client, events))
+                }
             }
         }
     }
@@ -212,7 +225,7 @@ impl<G: Game> Lab<G> {
         &mut self,
         now: Duration,
         player: PlayerId,
-        play: impl FnOnce(&Client<G>) -> Option<G::Input>,
+        play: impl FnOnce(&Client<G>, &[Event]) -> Option<G::Input>,
     ) {
         let Some(machine) = self.machines.get_mut(&player) else { return };
         machine.run_frame(now, play);

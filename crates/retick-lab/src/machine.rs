@@ -12,7 +12,9 @@ pub(crate) struct Machine<G: Game> {
     pub down: Pipe,
     pub held: G::Input,
     pub tapped: Option<G::Input>,
+    /// Those that the test has not taken, and those of the last frame.
     pub events: Vec<Event>,
+    latest: Vec<Event>,
     /// On the machine's own clock.
     pub frame: Duration,
     /// On the lab's clock.
@@ -37,6 +39,7 @@ impl<G: Game> Machine<G> {
             held: G::Input::default(),
             tapped: None,
             events: Vec::new(),
+            latest: Vec::new(),
             frame,
             next_frame: now + frame.mul_f64(rng.f64()),
             stalled_until: Duration::ZERO,
@@ -66,15 +69,21 @@ impl<G: Game> Machine<G> {
     }
 
     /// Takes what has arrived, and runs a frame with the input that `play` gives.
-    pub fn run_frame(&mut self, now: Duration, play: impl FnOnce(&Client<G>) -> Option<G::Input>) {
+    pub fn run_frame(
+        &mut self,
+        now: Duration,
+        play: impl FnOnce(&Client<G>, &[Event]) -> Option<G::Input>,
+    ) {
         while let Some((arrival, channel, bytes)) = self.down.receive(now) {
             // A stalled process cannot tell when its packets came.
             let _ =
                 self.client.receive(self.clock(arrival.max(self.stalled_until)), channel, &bytes);
         }
-        let input =
-            self.tapped.take().or_else(|| play(&self.client)).unwrap_or_else(|| self.held.clone());
-        self.client.update(self.clock(now), input, &mut self.events);
+        let played = play(&self.client, &self.latest);
+        let input = self.tapped.take().or(played).unwrap_or_else(|| self.held.clone());
+        self.latest.clear();
+        self.client.update(self.clock(now), input, &mut self.latest);
+        self.events.extend_from_slice(&self.latest);
         self.next_frame = now + self.frame.div_f64(self.speed());
     }
 }

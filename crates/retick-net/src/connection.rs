@@ -84,7 +84,9 @@ impl Connection {
                 Err(TryRecvError::Closed) => Err("the network thread has stopped".into()),
             },
             Stage::Open(_, wire) => {
-                self.silence += frame.min(LONGEST_FRAME);
+                // A server sends nothing to a client that is loading.
+                self.silence +=
+                    if client.is_loading() { Duration::ZERO } else { frame.min(LONGEST_FRAME) };
                 wire.receive(|it| {
                     self.silence = Duration::ZERO;
                     let _ = client.receive(it.at.duration_since(began), it.channel, &it.bytes);

@@ -1,6 +1,6 @@
 //! The settings of a server and of a client.
 
-use crate::limits::{MAX_BUFFER, MAX_START_TICK, MAX_TICK_RATE};
+use crate::limits::{MAX_BUFFER, MAX_REWIND, MAX_START_TICK, MAX_TICK_RATE};
 use crate::time::Tick;
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
@@ -14,6 +14,12 @@ pub struct ServerConfig {
     pub tick_rate: u32,
     /// The tick before the first that runs. The default is 0.
     pub start_tick: Tick,
+    /// How far back lag compensation looks. A player with more latency has to lead targets by the
+    /// excess. The default is 500 ms.
+    pub max_rewind: Duration,
+    /// Decides all random numbers, the secret ones too, so set it only in tests. The default,
+    /// `None`, takes one that nobody can guess.
+    pub seed: Option<u128>,
     /// For tests: each snapshot updates at most this many entities, from 1 to 64. The others wait
     /// their turn, as they would on a link that is full. The default is `None`.
     pub partial_snapshots: Option<usize>,
@@ -21,7 +27,13 @@ pub struct ServerConfig {
 
 impl Default for ServerConfig {
     fn default() -> Self {
-        Self { tick_rate: 60, start_tick: Tick(0), partial_snapshots: None }
+        Self {
+            tick_rate: 60,
+            start_tick: Tick(0),
+            max_rewind: Duration::from_millis(500),
+            seed: None,
+            partial_snapshots: None,
+        }
     }
 }
 
@@ -29,6 +41,7 @@ impl ServerConfig {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         within("tick_rate", self.tick_rate, 1..=MAX_TICK_RATE)?;
         within("start_tick", self.start_tick.0, 0..=MAX_START_TICK)?;
+        within("max_rewind", self.max_rewind, Duration::ZERO..=MAX_REWIND)?;
         within("partial_snapshots", self.partial_snapshots.unwrap_or(1), 1..=64)
     }
 }
@@ -76,10 +89,10 @@ impl ClientConfig {
     }
 }
 
-/// A setting is out of range. The message names it and its range.
+/// A setting is out of range, or a level is not the one asked for. The message says which.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct ConfigError(String);
+pub struct ConfigError(pub(crate) String);
 
 fn within<T: PartialOrd + Debug>(
     name: &str,

@@ -56,17 +56,18 @@ mod world;
 
 pub use client::{Client, ClientStats, Event};
 pub use config::{ClientConfig, ConfigError, ServerConfig};
-pub use field::{Cause, Field, Input, Press, State};
-pub use retick_derive::{Field, Input, State};
-pub use server::{Difference, PlayerStats, Server, ServerEvent};
-pub use time::{Moment, Tick};
+pub use field::{CustomField, Effect, Field, Input, Press, Pressed, State};
+pub use retick_derive::{Effect, Field, Input, State};
+pub use server::{Bots, Difference, PlayerStats, Server, ServerEvent};
+pub use time::{Moment, Tick, Timer};
 pub use wire::{Channel, DisconnectReason, Dropped, Traffic};
-pub use world::{Bundle, Departure, Entity, EntityMut, Game, Owner, Phase, PlayerId};
-pub use world::{Schema, Sim, View, World};
+pub use world::{Arrival, Bundle, Cause, Caused, Changed, Departure, EffectId, Emitted, Entity};
+pub use world::{EntityMut, Game, Level, Owner, Phase, PlayerId, Predictors, Random, Schema};
+pub use world::{Sim, View, World};
 
 /// What the derives expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::field::{Audience, Blend, Gather, Home, Leaves, Member, Policy, Reader, Record};
-    pub use crate::field::{Visitor, Writer, describe_variant};
+    pub use crate::field::{Rollback, Shape, Visitor, Writer, describe_variant};
 }

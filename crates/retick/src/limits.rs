@@ -20,6 +20,18 @@ pub const MAX_STATE_NUMBERS: usize = 1 << 16;
 /// The most 32-bit numbers in an input.
 pub const MAX_INPUT_NUMBERS: usize = 96;
 
+/// The most bytes that one string, list, set or map may take on the wire.
+pub const MAX_COLLECTION_BYTES: usize = 1 << 20;
+
+/// The most bytes that one effect may take on the wire.
+pub const MAX_EFFECT_BYTES: usize = 1_024;
+
+/// How many groups a field's audience can be chosen from.
+pub const GROUPS: u8 = 8;
+
+/// The furthest back that lag compensation can be set to look.
+pub const MAX_REWIND: Duration = Duration::from_secs(2);
+
 /// The highest tick rate, in ticks per second.
 pub const MAX_TICK_RATE: u32 = 1_000;
 
@@ -48,7 +60,7 @@ pub const MAX_BUFFER: Duration = Duration::from_secs(1);
 /// How long a connection may take to complete the handshake.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The most despawns that wait for one client's acknowledgement before it is disconnected.
+/// The most despawns and effects that wait for one client's acknowledgement before it is disconnected.
 pub const MAX_BACKLOG: usize = 1 << 20;
 
 /// The most blocks that one client follows. A block holds up to 64 entities of one kind.

@@ -73,6 +73,24 @@ impl fmt::Display for Tick {
     }
 }
 
+/// A deadline, as a field. It does not change while it runs, so it costs nothing to send.
+///
+/// [`Sim::timer`](crate::Sim::timer) starts one. The default has run out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timer(Tick);
+
+impl Timer {
+    /// A timer that runs out at this tick.
+    pub fn until(tick: Tick) -> Self {
+        Self(tick)
+    }
+
+    /// The first tick in which it is no longer running.
+    pub fn ends(self) -> Tick {
+        self.0
+    }
+}
+
 /// An instant between two ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Moment {

@@ -1,46 +1,17 @@
-//! The rules. This is all the netcode that the game has.
+//! The rules. Nothing here asks whether it is being predicted or replayed.
 
 use crate::level::Level;
+use crate::state::*;
+use crate::{movement, weapons};
 use glam::Vec2;
-use retick::{Entity, Game, Input, PlayerId, Press, Schema, Sim, State};
+use retick::{Entity, Game, PlayerId, Predictors, Schema, Sim};
 
-/// The radius of a fighter.
+/// The radius of a fighter, and of the ball.
 pub const RADIUS: f32 = 0.5;
-const WALK_SPEED: f32 = 7.0;
-const DASH_SPEED: f32 = 20.0;
-const ACCELERATION: f32 = 60.0;
-const DASH_COOLDOWN: f32 = 1.0;
-/// No step is longer than this, so that nobody passes through a wall at a low tick rate.
-const MAX_STEP: f32 = 0.4;
-
-/// What a player does.
-#[derive(Input, Clone, Default)]
-pub struct Controls {
-    /// Where to walk. Its length is at most 1.
-    #[net(step = 0.01)]
-    pub walk: Vec2,
-    /// A burst of speed.
-    pub dash: Press,
-}
-
-/// Something that moves.
-#[derive(State, Clone, Default)]
-pub struct Body {
-    /// Where it is.
-    #[net(snap = 0.001, interpolate)]
-    pub position: Vec2,
-    /// Only its owner needs this, to predict it.
-    #[net(snap = 0.01, to = predictors)]
-    pub velocity: Vec2,
-}
-
-/// A player's figure.
-#[derive(State, Clone, Default)]
-pub struct Fighter {
-    /// The seconds until it can dash again.
-    #[net(snap = 0.001, to = owner)]
-    pub dash_cooldown: f32,
-}
+/// The health that a fighter starts with.
+pub const FULL_HEALTH: u8 = 100;
+const RESPAWN_SECONDS: f32 = 2.0;
+const RESTOCK_SECONDS: f32 = 4.0;
 
 /// The game.
 #[derive(Clone, Default)]
@@ -53,47 +24,85 @@ impl Game for Arena {
     type Input = Controls;
 
     fn schema(schema: &mut Schema) {
-        schema.state::<Body>().state::<Fighter>();
+        schema.state::<Body>().state::<Fighter>().state::<Health>().state::<Projectile>();
+        schema.state::<Ball>().state::<Medkit>().state::<Restock>();
+        schema.effect::<Shot>().effect::<Blast>().effect::<Healed>();
+    }
+
+    fn level(&self) -> retick::Level {
+        retick::Level::new("arena", &self.level.to_bytes())
+    }
+
+    fn start(&self, sim: &Sim<Self>) {
+        sim.spawn((resting_at(self.level.ball), Ball)).predicted_by(Predictors::Everyone);
+        sim.entity(Entity::WORLD).insert(Restock::default());
     }
 
     fn joined(&self, sim: &Sim<Self>, player: PlayerId) {
-        let position = self.level.starts[player.0 as usize % self.level.starts.len()];
-        sim.spawn((Body { position, ..Body::default() }, Fighter::default())).controlled_by(player);
+        let body = resting_at(self.level.starts[player.0 as usize % self.level.starts.len()]);
+        sim.spawn((body, Fighter::default(), Health { points: FULL_HEALTH })).controlled_by(player);
     }
 
     fn tick(&self, sim: &Sim<Self>) {
         sim.each_controlled(|entity, controls, (body, fighter): &mut (Body, Fighter)| {
-            steer(controls, body, fighter, sim.dt());
-            self.slide(sim, entity, body);
+            if fighter.respawn.is_none() {
+                movement::walk(sim, &self.level, controls, (entity, body, fighter));
+                weapons::fire(sim, &self.level, controls, (entity, body, fighter));
+            }
         });
-    }
-}
-
-fn steer(controls: &Controls, body: &mut Body, fighter: &mut Fighter, dt: f32) {
-    // A client can send any vector.
-    let walk = controls.walk.clamp(Vec2::NEG_ONE, Vec2::ONE).clamp_length_max(1.0);
-    body.velocity = body.velocity.move_towards(walk * WALK_SPEED, ACCELERATION * dt);
-    fighter.dash_cooldown = (fighter.dash_cooldown - dt).max(0.0);
-    if controls.dash.is_pressed() && fighter.dash_cooldown == 0.0 && walk != Vec2::ZERO {
-        body.velocity = walk.normalize() * DASH_SPEED;
-        fighter.dash_cooldown = DASH_COOLDOWN;
+        movement::roll_balls(sim, &self.level);
+        weapons::fly(sim, &self.level);
+        self.take_medkits(sim);
+        self.knock_out_and_respawn(sim);
     }
 }
 
 impl Arena {
-    /// Moves a body along walls and around other bodies. A client knows those only as they were a
-    /// moment ago, so this is where it guesses wrong.
-    fn slide(&self, sim: &Sim<Self>, entity: Entity, body: &mut Body) {
-        let travel = body.velocity * sim.dt();
-        let steps = (travel.length() / MAX_STEP).ceil();
-        for _ in 0..steps as u32 {
-            body.position += travel / steps;
-            for (_, other) in sim.iter::<Body>().filter(|(other, _)| *other != entity) {
-                let apart = body.position - other.position;
-                body.position += apart.normalize_or_zero()
-                    * (2.0 * RADIUS - apart.length()).clamp(0.0, MAX_STEP / 4.0);
+    /// Two clients can both predict that they get the medkit. The loser sees it go to the other.
+    fn take_medkits(&self, sim: &Sim<Self>) {
+        sim.each(|fighter, (body, health): &mut (Body, Health)| {
+            let in_reach = |kit: &Body| kit.position.distance(body.position) < 2.0 * RADIUS;
+            for (medkit, _) in sim.iter::<Medkit>() {
+                if (1..FULL_HEALTH).contains(&health.points)
+                    && sim.get(medkit).as_ref().is_some_and(in_reach)
+                {
+                    health.points = FULL_HEALTH;
+                    sim.despawn(medkit);
+                    sim.cause(fighter).emit(Healed(fighter));
+                }
             }
-            body.position = self.level.push_out(body.position, RADIUS);
-        }
+        });
+        sim.update(Entity::WORLD, |Restock(timer): &mut Restock| {
+            if sim.iter::<Medkit>().next().is_some() {
+                *timer = sim.timer(RESTOCK_SECONDS);
+            } else if !sim.is_running(*timer) {
+                sim.spawn((resting_at(self.level.medkit), Medkit));
+            }
+        });
     }
+
+    fn knock_out_and_respawn(&self, sim: &Sim<Self>) {
+        sim.each(|entity, (body, fighter, health): &mut (Body, Fighter, Health)| {
+            match fighter.respawn {
+                None if health.points == 0 => fighter.respawn = Some(sim.timer(RESPAWN_SECONDS)),
+                Some(timer) if !sim.is_running(timer) => {
+                    let start = sim.cause(entity).random().below(self.level.starts.len());
+                    (*body, fighter.respawn, health.points) =
+                        (resting_at(self.level.starts[start]), None, FULL_HEALTH);
+                    sim.entity(entity).teleport();
+                }
+                _ => {}
+            }
+        });
+    }
+}
+
+fn resting_at(position: Vec2) -> Body {
+    Body { position, velocity: Vec2::ZERO }
+}
+
+/// The fighters that are up, and where.
+pub(crate) fn standing(sim: &Sim<Arena>) -> impl Iterator<Item = (Entity, Vec2)> {
+    let up = sim.iter::<Health>().filter(|(_, health)| health.points > 0);
+    up.filter_map(|(entity, _)| Some((entity, sim.get::<Body>(entity)?.position)))
 }

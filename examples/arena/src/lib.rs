@@ -3,6 +3,9 @@
 pub mod bot;
 pub mod game;
 pub mod level;
+mod movement;
+pub mod state;
+pub mod weapons;
 
 /// Compiles and runs the code in the manual.
 #[cfg(doctest)]

@@ -47,6 +47,18 @@ fn every_fault_converges_and_time_never_goes_back() {
 }
 
 #[test]
+fn no_effect_or_spawn_comes_twice_on_a_bad_link() {
+    for seed in 0..100 {
+        let totals = simulate(&format!(
+            "--clients 4 --ticks 600 --rtt-ms 200 --jitter-ms 30 --loss-percent 10 --seed {seed}"
+        ));
+        let figures =
+            ["converged", "repeated_effects", "repeated_spawns"].map(|key| totals[key].to_string());
+        assert_eq!(figures, ["true", "0", "0"], "seed {seed}");
+    }
+}
+
+#[test]
 fn a_lone_player_on_a_clean_link_is_never_late_or_wrong() {
     let totals = simulate("--clients 1 --ticks 3000 --rtt-ms 150");
     assert!(totals["inputs"].as_u64() > Some(2_950));

@@ -11,6 +11,7 @@ use crate::limits::MAX_CATCH_UP;
 use crate::time::{Moment, Tick, TickRate};
 use crate::wire::report::Stamp;
 use crate::wire::snapshot::Echo;
+use crate::world::SEEN_STEPS;
 use std::time::Duration;
 
 /// A clock this far behind its target jumps there.
@@ -165,7 +166,8 @@ impl Clock {
             predicted: run(old.predicted, predicted, input.min(newest + depth), (URGENT, RELAXED)),
             shown: run(old.shown, shown, newest + extrapolation, (RELAXED, URGENT)),
         });
-        let moment = |seconds: f64| Moment::after(self.origin, seconds / self.tick);
+        let steps = |seconds: f64| (seconds / self.tick * SEEN_STEPS as f64).floor();
+        let moment = |seconds| Moment::after(self.origin, steps(seconds) / SEEN_STEPS as f64);
         Some(Times {
             input: moment(hands.input).tick,
             predicted: moment(hands.predicted),

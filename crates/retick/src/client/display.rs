@@ -1,96 +1,120 @@
 //! Builds the view, and the events that say how it differs from the last.
 //!
-//! This runs once in a frame, after any rollback. So an entity that a rollback takes away and the
-//! replay brings back makes no event.
+//! This runs once in a frame, after any rollback. So what a rollback takes away and the replay
+//! brings back makes no event.
 
 use super::Event;
 use super::clock::Times;
-use super::ledger::{Ledger, Place};
-use super::predict::Tip;
+use super::ledger::Ledger;
+use super::overlay::Overlay;
+use super::presence::Presence;
 use super::sample::{self, Sampler};
+use super::timeline::{Prediction, Timeline, Tip};
+use crate::field::{FieldMask, Home};
 use crate::time::{Moment, Tick};
 use crate::wire::Store;
-use crate::world::builtin::{TELEPORTS, Teleports};
-use crate::world::{ComponentId, Departure, Entity, Source, Span, View, World};
+use crate::world::builtin::{ALIVE, TELEPORTS, Teleports};
+use crate::world::{ComponentId, Entity, Ids, Source, Span, View, World};
+use std::mem::discriminant;
 use std::time::Duration;
 
 /// What a frame is made from.
 pub(super) struct Scene<'a> {
-    pub ledgers: &'a mut [Ledger; 2],
+    pub ledgers: &'a [Ledger; 2],
     /// The last two predicted ticks.
-    pub tip: (&'a World, &'a World),
+    pub tip: (&'a Prediction, &'a Prediction),
     /// What they were before this frame's rollback, if it had one.
     pub wrong: Option<&'a Tip>,
+    pub timeline: &'a Timeline,
     pub times: Times,
+    /// The server's newest tick, and the one up to which it has vouched for every cause.
+    pub newest: Tick,
+    pub settled: Tick,
     pub elapsed: Duration,
 }
 
 pub(super) struct Display {
+    /// The entities to look at again in the next frame.
+    pub unsettled: Vec<Entity>,
+    pub presence: Presence,
+    /// They come after all other events, so they wait here.
+    pub departures: Vec<Event>,
     sampler: Sampler,
+    overlay: Overlay,
     smoothing: Duration,
-    /// The predicted ticks that the last frame showed.
+    /// What the last frame showed: the predicted ticks, the borrowed despawns, the teleport counts.
     drawn: Tip,
-    /// The teleport counts that the last frame showed.
+    despawned: Ids,
     teleports: Vec<(Entity, u32)>,
-    entities: Vec<Entity>,
-    departures: Vec<Event>,
 }
 
 impl Display {
     pub fn new(empty: &World, smoothing: Duration, max_extrapolation_ticks: f64) -> Self {
         Self {
+            unsettled: Vec::new(),
+            presence: Presence::default(),
+            departures: Vec::new(),
             sampler: Sampler::new(max_extrapolation_ticks),
+            overlay: Overlay::new(empty.clone()),
             smoothing,
             drawn: Tip { before: empty.clone(), now: empty.clone() },
+            despawned: Ids::default(),
             teleports: Vec::new(),
-            entities: Vec::new(),
-            departures: Vec::new(),
         }
     }
 
-    pub fn build(&mut self, view: &mut View, scene: Scene<'_>, events: &mut Vec<Event>) {
-        let Scene { ledgers, tip: (before, now), wrong, times, elapsed } = scene;
-        let Moment { tick, fraction } = times.predicted;
-        view.time = times.shown;
-        view.predicted_time =
-            tick.0.checked_sub(1).map_or(Moment::default(), |t| Moment { tick: Tick(t), fraction });
-        view.columns.iter_mut().for_each(|column| column.begin_frame(elapsed, self.smoothing));
-        if let Some(wrong) = wrong {
-            for (id, column) in view.columns.iter_mut().enumerate() {
-                let wrong = span((&wrong.before, &wrong.now), id, fraction);
-                column.ease_corrections(wrong, &*now.columns[id]);
+    pub fn build(&mut self, view: &mut View, scene: &Scene<'_>, events: &mut Vec<Event>) {
+        let (tip, fraction) =
+            ((&scene.tip.0.world, &scene.tip.1.world), scene.times.predicted.fraction);
+        set_times(view, scene.times);
+        for (id, column) in view.columns.iter_mut().enumerate() {
+            column.begin_frame(scene.elapsed, self.smoothing);
+            if let Some(wrong) = scene.wrong {
+                column.ease_corrections(
+                    span((&wrong.before, &wrong.now), id, fraction),
+                    &*tip.1.columns[id],
+                );
             }
         }
+        self.settle_all(view, scene, events);
 
-        let mut entities = std::mem::take(&mut self.entities);
-        ledgers[Store::Predicted].take_agenda(tick, &mut entities);
-        ledgers[Store::Interpolated].take_agenda(times.shown.tick, &mut entities);
-        for (new, old) in now.columns.iter().zip(&self.drawn.now.columns) {
-            new.ids().differences(&old.ids(), &mut entities);
-        }
-        entities.sort_unstable();
-        entities.dedup();
-        for entity in entities.drain(..).filter(|entity| !entity.is_seat()) {
-            self.settle(view, entity, ledgers, now, times, events);
-        }
-
-        self.sampler.show_all(view, &ledgers[Store::Interpolated], times.shown);
-        teleported(before, now, &mut entities);
+        self.sampler.show_all(view, &scene.ledgers[Store::Interpolated], scene.times.shown);
+        self.overlay.show(view, scene);
+        let mut cuts = teleported(tip);
         for (id, column) in view.columns.iter_mut().enumerate() {
-            let drawn = span((&self.drawn.before, &self.drawn.now), id, 0.0);
-            column.show_predicted(span((before, now), id, fraction), drawn, &entities);
+            column.show_predicted(
+                span(tip, id, fraction),
+                span((&self.drawn.before, &self.drawn.now), id, 0.0),
+                &cuts,
+            );
         }
-        self.drawn.before.clone_from(before);
-        self.drawn.now.clone_from(now);
+        self.drawn.before.clone_from(tip.0);
+        self.drawn.now.clone_from(tip.1);
 
-        self.add_shown_teleports(view, &mut entities);
+        self.add_shown_teleports(view, &mut cuts);
         for column in &mut view.columns {
-            entities.iter().for_each(|&entity| column.cut(entity));
+            column.take_changes(&mut |changed| events.push(Event::Changed(changed)));
+            cuts.iter().for_each(|&entity| column.cut(entity));
             column.end_frame(self.smoothing);
         }
-        entities.clear();
-        self.entities = entities;
-        events.append(&mut self.departures);
+    }
+
+    fn settle_all(&mut self, view: &mut View, scene: &Scene<'_>, events: &mut Vec<Event>) {
+        let (mut entities, prediction) = (std::mem::take(&mut self.unsettled), scene.tip.1);
+        entities.append(&mut self.presence.doubted);
+        for (new, old) in prediction.world.columns.iter().zip(&self.drawn.now.columns) {
+            new.ids().differences(&old.ids(), &mut entities);
+        }
+        let despawned = prediction.borrowed.values.columns[ALIVE].ids();
+        despawned
+            .differences(&std::mem::replace(&mut self.despawned, despawned.clone()), &mut entities);
+        entities.sort_unstable();
+        entities.dedup();
+        entities
+            .drain(..)
+            .filter(|entity| !entity.is_seat())
+            .for_each(|entity| self.settle(view, entity, scene, events));
+        self.unsettled = entities;
     }
 
     /// Brings up to date whether the view has an entity, from which source, and with which
@@ -99,52 +123,26 @@ impl Display {
         &mut self,
         view: &mut View,
         entity: Entity,
-        ledgers: &[Ledger; 2],
-        predicted: &World,
-        times: Times,
+        scene: &Scene<'_>,
         events: &mut Vec<Event>,
     ) {
         let was = view.entities.get(&entity).copied();
         was.inspect(|&source| self.sampler.invalidate(source));
-        let source = match source(entity, was, ledgers, predicted, times) {
-            Ok(Source::Held) if was.is_none() => return,
-            Ok(source) => source,
-            Err(departure) => {
-                if view.entities.remove(&entity).is_some() {
-                    view.columns.iter_mut().for_each(|column| column.remove(entity));
-                    self.departures.push(Event::Left(entity, departure));
-                }
-                return;
+        match self.presence.source(entity, was, scene) {
+            Ok(Source::Held) => _ = was.map(|_| view.entities.insert(entity, Source::Held)),
+            Ok(source) => {
+                view.entities.insert(entity, source);
+                self.sampler.invalidate(source);
+                events.extend(
+                    was.is_none().then(|| Event::Appeared(entity, self.presence.arrival(entity))),
+                );
+                dress(view, entity, (was, source), scene);
             }
-        };
-        view.entities.insert(entity, source);
-        self.sampler.invalidate(source);
-        events.extend(was.is_none().then_some(Event::Appeared(entity)));
-        if source == Source::Held {
-            return;
-        }
-
-        let interpolated = &ledgers[Store::Interpolated];
-        let frame =
-            interpolated.find(entity, times.shown.tick).filter(|_| source != Source::Predicted);
-        let switched =
-            was.is_some_and(|was| std::mem::discriminant(&was) != std::mem::discriminant(&source));
-        for (id, column) in view.columns.iter_mut().enumerate() {
-            let present = match frame {
-                Some((frame, _)) => frame.members.layout.part(id).is_some(),
-                None => predicted.columns[id].contains(entity),
-            };
-            if present {
-                column.admit(entity);
-            } else if was.is_some() {
-                column.remove(entity);
+            Err(departure) if view.entities.remove(&entity).is_some() => {
+                view.columns.iter_mut().for_each(|column| column.remove(entity));
+                self.departures.push(Event::Left(entity, departure));
             }
-            if switched {
-                column.ease(entity);
-            }
-        }
-        if frame.is_some() {
-            sample::show_one(view, interpolated, entity, times.shown);
+            Err(_) => {}
         }
     }
 
@@ -161,41 +159,47 @@ impl Display {
     }
 }
 
-/// Where the entity is to be shown from, or why it is not.
-fn source(
+/// Gives an entity the components that its source has.
+fn dress(
+    view: &mut View,
     entity: Entity,
-    was: Option<Source>,
-    ledgers: &[Ledger; 2],
-    predicted: &World,
-    times: Times,
-) -> Result<Source, Departure> {
-    if predicted.contains(entity) {
-        return Ok(Source::Predicted);
+    (was, source): (Option<Source>, Source),
+    scene: &Scene<'_>,
+) {
+    let (interpolated, predicted) = (&scene.ledgers[Store::Interpolated], &scene.tip.1.world);
+    let frame =
+        interpolated.find(entity, scene.times.shown.tick).filter(|_| source != Source::Predicted);
+    let switched = was.is_some_and(|was| discriminant(&was) != discriminant(&source));
+    for (id, (column, component)) in
+        view.columns.iter_mut().zip(&predicted.schema.components).enumerate()
+    {
+        let own = component.home != Home::Each && predicted.columns[id].contains(entity);
+        if own || frame.is_some_and(|(frame, _)| frame.members.layout.part(id).is_some()) {
+            column.admit(entity);
+        } else if was.is_some() {
+            column.remove(entity);
+        }
+        if switched {
+            column.ease(entity);
+        }
+        // A client's own component may be older than its entity's place in the view.
+        if own && frame.is_some() {
+            column.show_fields(entity, &*predicted.columns[id], FieldMask::MAX);
+        }
     }
-    let own = ledgers[Store::Predicted].tenure(entity, times.predicted.tick);
-    let shared = ledgers[Store::Interpolated].tenure(entity, times.shown.tick);
-    match own.map(|own| (own.place, shared.is_some_and(|shared| shared.from > own.from))) {
-        // The prediction has despawned it, unless it has yet to take it over.
-        Some((Place::Row { .. }, _)) if was.is_none_or(|was| was == Source::Predicted) => {
-            return Err(Departure::Despawned);
-        }
-        // It does not come back to play out its end a second time.
-        Some((Place::Gone(departure), false)) => return Err(departure),
-        _ => {}
+    if frame.is_some() {
+        sample::show_one(view, interpolated, entity, scene.times.shown);
     }
-    match shared.map(|shared| shared.place) {
-        Some(Place::Gone(departure))
-            if own.is_none_or(|own| Some(own.from) <= shared.map(|it| it.from)) =>
-        {
-            Err(departure)
-        }
-        Some(Place::Row { block, row })
-            if ledgers[Store::Interpolated].find(entity, times.shown.tick).is_some() =>
-        {
-            Ok(Source::Interpolated { block, row })
-        }
-        None if own.is_none() => Err(Departure::Despawned),
-        _ => Ok(Source::Held),
+}
+
+/// A new level has new clocks, which may start a little behind the old.
+fn set_times(view: &mut View, Times { predicted: Moment { tick, fraction }, shown, .. }: Times) {
+    let predicted = tick
+        .0
+        .checked_sub(1)
+        .map_or(Moment::default(), |tick| Moment { tick: Tick(tick), fraction });
+    for (time, new) in [(&mut view.time, shown), (&mut view.predicted_time, predicted)] {
+        *time = if new > *time { new } else { *time };
     }
 }
 
@@ -203,12 +207,13 @@ fn span<'a>((before, now): (&'a World, &'a World), id: ComponentId, fraction: f3
     Span { before: &*before.columns[id], now: &*now.columns[id], lag: 1.0 - fraction }
 }
 
-/// Fills `out` with the entities that teleport between two ticks, in id order.
-fn teleported(before: &World, now: &World, out: &mut Vec<Entity>) {
-    let (before, now, mut changes) =
-        (&before.columns[TELEPORTS], &now.columns[TELEPORTS], Vec::new());
-    now.ids().differences(&before.ids(), out);
+/// The entities that teleport between two ticks, in id order.
+fn teleported((before, now): (&World, &World)) -> Vec<Entity> {
+    let (before, now) = (&before.columns[TELEPORTS], &now.columns[TELEPORTS]);
+    let (mut entities, mut changes) = (Vec::new(), Vec::new());
+    now.ids().differences(&before.ids(), &mut entities);
     now.changes(&**before, &mut changes);
-    out.extend(changes.iter().map(|change| change.entity));
-    out.sort_unstable();
+    entities.extend(changes.iter().map(|change| change.entity));
+    entities.sort_unstable();
+    entities
 }

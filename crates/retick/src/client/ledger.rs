@@ -4,11 +4,11 @@
 //! notices that it has left. They carry the server's own ticks, so the order in which they arrive
 //! does not matter.
 
-use crate::field::rows_of;
-use crate::time::Tick;
+use crate::field::{Rows, rows_of};
+use crate::time::{Moment, Tick};
 use crate::wire::segment::Segment;
 use crate::wire::{Frame, Frames};
-use crate::world::{Departure, Entity, Map};
+use crate::world::{ComponentId, Departure, Entity, Map, Towards};
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -47,6 +47,29 @@ pub(super) struct Ledger {
     agenda: BinaryHeap<Reverse<(Tick, Entity)>>,
     /// The entities that have a tenure to forget, and the tick after which they do.
     expiry: VecDeque<(Tick, Entity)>,
+}
+
+/// An entity's row at some time, and the next one with how far towards it that time lies.
+pub(super) struct Sample<'a> {
+    pub frame: &'a Frame,
+    row: usize,
+    towards: Option<(&'a Frame, usize, f32)>,
+}
+
+impl<'a> Sample<'a> {
+    /// In each `Rows`, the first is the entity's.
+    pub fn component(&self, component: ComponentId) -> Option<(Rows<'a>, Towards<'a>)> {
+        let rows = self.frame.rows(component)?;
+        let towards = self.towards.and_then(|(to, row, fraction)| {
+            Some((
+                to.rows(component)
+                    .filter(|to| to.fields & rows.fields == rows.fields)?
+                    .starting_at(row),
+                fraction,
+            ))
+        });
+        Some((rows.starting_at(self.row), towards))
+    }
 }
 
 /// How much history to keep.
@@ -135,6 +158,10 @@ impl Ledger {
         self.tenures.get(&entity)?.iter().find(|tenure| tenure.from > tick).copied()
     }
 
+    pub fn latest(&self, entity: Entity) -> Option<Place> {
+        self.tenures.get(&entity)?.last().map(|tenure| tenure.place)
+    }
+
     pub fn place(&self, entity: Entity, tick: Tick) -> Option<Place> {
         self.tenure(entity, tick).map(|tenure| tenure.place)
     }
@@ -146,6 +173,31 @@ impl Ledger {
         let mut frames = frames.filter(|frame| frame.members.holds(row.into(), entity));
         let frame = frames.clone().rfind(|frame| frame.tick <= tick).or_else(|| frames.next())?;
         Some((frame, row.into()))
+    }
+
+    /// The frame that is known to hold the entity at `tick`, and its row there.
+    pub fn spoken(&self, entity: Entity, tick: Tick) -> Option<(&Frame, usize)> {
+        self.find(entity, tick).filter(|(frame, _)| (frame.tick..=frame.through).contains(&tick))
+    }
+
+    /// The rows of an entity that `time` lies between, following it into its next block if need be.
+    pub fn sample(&self, entity: Entity, time: Moment) -> Option<Sample<'_>> {
+        let (frame, row) = self.find(entity, time.tick)?;
+        let past = time.ticks_after(frame.through);
+        let next = (past > 0.0).then(|| {
+            let Place::Row { block, .. } = self.place(entity, time.tick)? else { return None };
+            let frames = &self.blocks[block as usize].frames;
+            let same_block = frames
+                .get(frames.count_through(frame.tick))
+                .filter(|next| next.members.holds(row, entity));
+            let moved = || self.find(entity, self.next_tenure(entity, time.tick)?.from);
+            same_block.map(|next| (next, row)).or_else(moved)
+        });
+        let teleports = |frame: &Frame, row: usize| frame.teleports().map(|counts| counts[row]);
+        let next = next.flatten().filter(|&(to, at)| teleports(to, at) == teleports(frame, row));
+        let towards = next
+            .map(|(to, at)| (to, at, (past / to.tick.since(frame.through).max(1) as f64) as f32));
+        Some(Sample { frame, row, towards })
     }
 
     /// The frames that are known to hold at `tick`.

@@ -2,71 +2,39 @@
 
 mod clock;
 mod display;
-mod gather;
+mod effects;
+mod event;
+mod handshake;
 mod latency;
 mod ledger;
+mod overlay;
 mod predict;
+mod presence;
 mod receive;
 mod remote;
 mod sample;
+mod sequences;
 mod session;
+mod sticky;
+mod timeline;
 mod verdict;
 
+pub use event::{ClientStats, Event};
+
 use crate::config::{ClientConfig, ConfigError};
-use crate::limits::{HANDSHAKE_TIMEOUT, MAX_SERVER_MESSAGE_BYTES, MAX_START_TICK, MAX_TICK_RATE};
+use crate::limits::{HANDSHAKE_TIMEOUT, MAX_SERVER_MESSAGE_BYTES};
 use crate::time::TickRate;
-use crate::wire::message::{self, PROTOCOL, ToClient, ToServer};
-use crate::wire::{Channel, DisconnectReason, Dropped, Outbox, Traffic};
-use crate::world::{Departure, Entity, Game, PlayerId, Schema, View, World};
+use crate::wire::message::{self, PROTOCOL, ToServer};
+use crate::wire::{Channel, DisconnectReason, Dropped, Outbox};
+use crate::world::{Entity, Game, Level, PlayerId, Schema, Sim, View, World};
 use session::{Host, Session};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Something that happened during a [`Client::update`].
-///
-/// The events of one update come in the order of these variants. So an entity has appeared before
-/// anything else names it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Event {
-    /// The server has welcomed this client as this player.
-    Connected(PlayerId),
-    /// An entity is now in the view.
-    Appeared(Entity),
-    /// An entity is no longer in the view.
-    Left(Entity, Departure),
-    /// The connection has ended. The view stays as it was.
-    Disconnected(DisconnectReason),
-}
-
-/// How a client is doing. Counts run from its creation.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct ClientStats {
-    /// Bytes and dropped packets.
-    pub traffic: Traffic,
-    /// The smoothed time for a datagram to reach the server and another to come back.
-    pub round_trip: Duration,
-    /// How often the server has contradicted the prediction.
-    pub rollbacks: u64,
-    /// The ticks that those rollbacks ran again.
-    pub replayed_ticks: u64,
-    /// How often the client fell further behind than it can replay, and started again from the
-    /// server's newest state.
-    pub resyncs: u64,
-    /// How far the prediction is ahead of the newest snapshot.
-    pub lead_ticks: u64,
-    /// How long input waits before the prediction uses it. This is zero unless the latency exceeds
-    /// [`ClientConfig::max_rollback_ticks`].
-    pub input_delay_ticks: u64,
-    /// How far the newest snapshot is ahead of the interpolated entities. It is negative while they
-    /// are extrapolated.
-    pub buffered_ticks: f32,
-}
-
 enum Status<G: Game> {
-    /// With the time of the first call that had one.
-    Connecting(Option<Duration>),
+    Connecting,
+    /// With the epoch and level that the client has yet to load, or else until the server starts it.
+    Loading(Option<(u32, Level)>),
     Playing(Box<Session<G>>),
     Closed(DisconnectReason),
 }
@@ -95,6 +63,10 @@ enum Status<G: Game> {
 pub struct Client<G: Game> {
     host: Host<G>,
     status: Status<G>,
+    /// From the server's welcome on.
+    welcome: Option<(PlayerId, TickRate)>,
+    /// The time of the first call that had one.
+    began: Option<Duration>,
     /// Changes of status that no update has reported.
     events: Vec<Event>,
 }
@@ -122,8 +94,15 @@ impl<G: Game> Client<G> {
             outbox: Outbox::new(),
             stats: ClientStats::default(),
         };
-        let mut client = Self { host, status: Status::Connecting(None), events: Vec::new() };
-        client.send(&ToServer::Hello { protocol: PROTOCOL, schema: schema.describe() });
+        let mut client = Self {
+            host,
+            status: Status::Connecting,
+            welcome: None,
+            began: None,
+            events: Vec::new(),
+        };
+        let rest = message::encode(&(schema.describe(), client.host.game.level()));
+        client.send(&ToServer::Hello { protocol: PROTOCOL, rest });
         Ok(client)
     }
 
@@ -133,9 +112,8 @@ impl<G: Game> Client<G> {
     /// and replays if the server has contradicted the prediction, and builds the view. Input is
     /// ignored until the client [is playing](Self::is_playing).
     pub fn update(&mut self, now: Duration, input: G::Input, events: &mut Vec<Event>) {
-        if let Status::Connecting(began) = &mut self.status
-            && now.saturating_sub(*began.get_or_insert(now)) > HANDSHAKE_TIMEOUT
-        {
+        let waited = now.saturating_sub(*self.began.get_or_insert(now));
+        if matches!(self.status, Status::Connecting) && waited > HANDSHAKE_TIMEOUT {
             self.disconnect(DisconnectReason::HandshakeTimeout);
         }
         events.append(&mut self.events);
@@ -161,49 +139,66 @@ impl<G: Game> Client<G> {
             (_, Channel::Control) => message::decode(bytes, MAX_SERVER_MESSAGE_BYTES)
                 .and_then(|message| self.handle(now, message)),
             (Status::Playing(session), _) => session.receive(now, channel, bytes),
-            (Status::Connecting(_), _) => Err(Dropped::Stale),
+            (Status::Connecting | Status::Loading(_), _) => Err(Dropped::Stale),
         };
         self.host.stats.traffic.count_received(bytes, outcome);
-        match (channel, outcome) {
-            (Channel::Datagram, _) => {}
-            (_, Err(malformed @ Dropped::Malformed(_))) => {
-                self.disconnect(DisconnectReason::Protocol(malformed.to_string()));
-            }
-            (Channel::Bulk, _) => self.send(&ToServer::BulkDone { applied: outcome.is_ok() }),
-            (Channel::Control, _) => {}
+        if let Err(malformed @ Dropped::Malformed(_)) = outcome
+            && channel != Channel::Datagram
+        {
+            self.disconnect(DisconnectReason::Protocol(malformed.to_string()));
+        } else if let Status::Playing(session) = &mut self.status
+            && std::mem::take(&mut session.receiver.owes_bulk_answer)
+        {
+            self.send(&ToServer::BulkDone { applied: outcome.is_ok() });
         }
         outcome
     }
 
-    fn handle(&mut self, now: Duration, message: ToClient) -> Result<(), Dropped> {
-        match (message, &self.status) {
-            (ToClient::Goodbye(reason), _) => self.close(reason),
-            (ToClient::Welcome { player, tick, tick_rate }, Status::Connecting(began))
-                if (1..=MAX_TICK_RATE).contains(&tick_rate) && tick.0 / 3 * 2 < MAX_START_TICK =>
-            {
-                let welcome = (player, tick, TickRate(tick_rate));
-                let session = Session::new(&self.host, began.unwrap_or(now), now, welcome);
-                self.status = Status::Playing(Box::new(session));
-                self.events.push(Event::Connected(player));
+    /// Answers [`Event::LoadLevel`] with a game that holds that level. If its data differs from the
+    /// server's, the connection ends with [`DisconnectReason::Mismatch`].
+    ///
+    /// # Errors
+    ///
+    /// If the server is not waiting for a level of that name, which it may have been a moment ago.
+    pub fn load(&mut self, game: G) -> Result<(), ConfigError> {
+        let name = game.level().name;
+        match &self.status {
+            Status::Loading(Some((_, wanted))) if wanted.name == name => {
+                self.host.game = game;
+                self.check_level();
+                Ok(())
             }
-            _ => return Err(Dropped::Malformed("a message out of turn")),
-        }
-        Ok(())
-    }
-
-    fn send(&mut self, message: &ToServer) {
-        if self.disconnect_reason().is_none() {
-            let write = |bytes: &mut Vec<u8>| bytes.extend(message::encode(message));
-            self.host.stats.traffic.bytes_sent +=
-                self.host.outbox.push((), Channel::Control, write);
+            _ => Err(ConfigError(format!(
+                "the server is not waiting for the level {}",
+                message::quote(&name)
+            ))),
         }
     }
 
-    fn close(&mut self, reason: DisconnectReason) {
-        if self.disconnect_reason().is_none() {
-            self.events.push(Event::Disconnected(reason.clone()));
-            self.status = Status::Closed(reason);
+    /// Asks to predict an entity, or to interpolate it. The server grants what the entity's
+    /// [`Predictors`](crate::Predictors) allow. A round trip later the view eases over to the other
+    /// timeline.
+    pub fn predict(&mut self, entity: Entity, predict: bool) {
+        if self.session().is_some() {
+            self.send(&ToServer::Predict { entity, on: predict });
         }
+    }
+
+    /// Changes the predicted world from outside the game, to add client-only entities and
+    /// `#[net(client)]` components. `tick` then simulates them with the rest. The view shows the
+    /// change after the next update.
+    ///
+    /// A rollback runs `edit` again. Returns `None`, without running it, unless the client
+    /// [is playing](Self::is_playing).
+    pub fn edit<R>(&mut self, edit: impl Fn(&Sim<'_, G>) -> R + Send + 'static) -> Option<R> {
+        let Status::Playing(session) = &mut self.status else { return None };
+        session.is_seated().then(|| session.edit(&self.host, edit))
+    }
+
+    /// The latest frame's input, in which each `sum` is what the prediction has yet to use. Add
+    /// that to the predicted aim to turn the camera at frame rate.
+    pub fn live_input(&self) -> G::Input {
+        self.session().map(Session::live_input).unwrap_or_default()
     }
 
     /// Ends the connection, and queues a last message that tells the server. Does nothing if it has
@@ -233,7 +228,7 @@ impl<G: Game> Client<G> {
 
     /// Who this client is, while it is connected.
     pub fn player(&self) -> Option<PlayerId> {
-        self.session().map(|session| session.player)
+        self.welcome.map(|(player, _)| player)
     }
 
     /// Whether this client is connected and has its first state, so that input takes effect.
@@ -241,9 +236,14 @@ impl<G: Game> Client<G> {
         self.session().is_some_and(Session::is_seated)
     }
 
+    /// Whether the server is waiting for this client to [load](Self::load) a level.
+    pub fn is_loading(&self) -> bool {
+        matches!(self.status, Status::Loading(Some(_)))
+    }
+
     /// The server's ticks per second, while this client is connected.
     pub fn tick_rate(&self) -> Option<u32> {
-        self.session().map(|session| session.rate.0)
+        self.welcome.map(|(_, rate)| rate.0)
     }
 
     fn session(&self) -> Option<&Session<G>> {

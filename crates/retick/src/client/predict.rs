@@ -4,65 +4,42 @@
 //! to the same tick from this history, and they replay together.
 
 use super::remote::Confirmed;
-use super::verdict::Verdict;
-use crate::time::{Tick, TickRate};
-use crate::wire::Store;
-use crate::world::{Game, InputLog, PlayerId, Role, Sim, World};
+use super::sticky::Sticky;
+use super::timeline::{Prediction, Rules, Timeline, Tip};
+use crate::time::Tick;
+use crate::world::builtin::Seat;
+use crate::world::{Entity, Game, Sim, World};
 use std::collections::VecDeque;
 
-/// Everything besides the world that running a tick takes.
-pub(super) struct Rules<'a, G: Game> {
-    pub game: &'a G,
-    pub inputs: &'a InputLog<G::Input>,
-    pub player: PlayerId,
-    pub rate: TickRate,
-    pub confirmed: Confirmed<'a>,
+/// Something that the client's host did at the end of a tick. A replay does it again.
+struct Edit<G: Game> {
+    tick: Tick,
+    /// The count of client-only ids before it, so that it makes the same ones.
+    last_id: u64,
+    run: Box<dyn Fn(&Sim<'_, G>) + Send>,
 }
 
-impl<G: Game> Rules<'_, G> {
-    /// Makes `world` the state at `tick`, from the one before.
-    fn simulate(&self, world: &mut World, previous: &World, tick: Tick, replaying: bool) {
-        world.clone_from(previous);
-        let inputs = [(self.player, self.inputs.consume(self.game, world, self.player, tick))];
-        self.game.tick(&Sim { inputs: &inputs, previous, ..self.sim(world, tick, replaying) });
-        world.snap(|_, _, _| {});
-    }
-
-    fn sim<'a>(&'a self, world: &'a World, tick: Tick, replaying: bool) -> Sim<'a, G> {
-        let role = Role::Client { remote: &self.confirmed, replaying };
-        Sim { world, previous: world, inputs: &[], tick, rate: self.rate, role }
-    }
-
-    fn verdict(&self, tick: Tick) -> Option<Verdict<'_>> {
-        let receiver = self.confirmed.receiver;
-        let whole = receiver.words.get(&tick).is_some_and(|word| word.is_whole());
-        let ledger = &receiver.ledgers[Store::Predicted];
-        (tick <= receiver.newest).then_some(Verdict { ledger, tick, whole })
-    }
-}
-
-/// The last two ticks of a prediction. The view lies between them.
-#[derive(Clone)]
-pub(super) struct Tip {
-    pub before: World,
-    pub now: World,
-}
-
-pub(super) struct Predictor {
+pub(super) struct Predictor<G: Game> {
     /// One for each tick from `first`. Never fewer than two.
-    worlds: VecDeque<World>,
+    history: VecDeque<Prediction>,
     first: Tick,
-    spare: Vec<World>,
+    spare: Vec<Prediction>,
+    edits: VecDeque<Edit<G>>,
+    sticky: Sticky,
+    pub timeline: Timeline,
     /// The tip as it was before the last rollback.
     pub wrong: Tip,
 }
 
-impl Predictor {
+impl<G: Game> Predictor<G> {
     pub fn new(empty: &World, tick: Tick) -> Self {
         Self {
-            worlds: [empty.clone(), empty.clone()].into(),
+            history: [Prediction::new(empty), Prediction::new(empty)].into(),
             first: tick - 1,
             spare: Vec::new(),
+            edits: VecDeque::new(),
+            sticky: Sticky::new(&empty.schema),
+            timeline: Timeline::default(),
             wrong: Tip { before: empty.clone(), now: empty.clone() },
         }
     }
@@ -73,68 +50,119 @@ impl Predictor {
 
     /// The newest predicted tick.
     pub fn tick(&self) -> Tick {
-        self.first + (self.worlds.len() as u64 - 1)
+        self.first + (self.history.len() as u64 - 1)
     }
 
-    /// The worlds at the last two ticks.
-    pub fn tip(&self) -> (&World, &World) {
-        (&self.worlds[self.worlds.len() - 2], &self.worlds[self.worlds.len() - 1])
+    /// The last two ticks.
+    pub fn tip(&self) -> (&Prediction, &Prediction) {
+        (&self.history[self.history.len() - 2], &self.history[self.history.len() - 1])
+    }
+
+    pub fn seat_at(&self, seat: Entity, tick: Tick) -> Option<Seat> {
+        self.history.get(tick.0.checked_sub(self.first.0)? as usize)?.world.get(seat)
     }
 
     /// Takes the newest world for that of a later tick, without running those between. The next
     /// word from the server puts it right.
     pub fn skip_to(&mut self, tick: Tick) {
         self.forget_before(self.tick());
-        self.worlds[0] = self.worlds[1].clone();
+        self.history[0] = self.history[1].clone();
         self.first = tick - 1;
     }
 
-    pub fn advance<G: Game>(&mut self, rules: &Rules<'_, G>) {
-        let previous = &self.worlds[self.worlds.len() - 1];
-        let mut world = self.spare.pop().unwrap_or_else(|| previous.clone());
-        rules.simulate(&mut world, previous, self.tick() + 1, false);
-        self.worlds.push_back(world);
+    pub fn advance(&mut self, rules: &Rules<'_, G>) {
+        let (previous, tick) = (&self.history[self.history.len() - 1], self.tick() + 1);
+        let mut next = self.spare.pop().unwrap_or_else(|| previous.clone());
+        rules.simulate(&mut next, previous, tick, false);
+        self.timeline.record(rules.journal, tick);
+        self.sticky.note_writes(&previous.world, &next.world, tick);
+        self.history.push_back(next);
+    }
+
+    pub fn edit<R>(
+        &mut self,
+        rules: &Rules<'_, G>,
+        edit: impl Fn(&Sim<'_, G>) -> R + Send + 'static,
+    ) -> R {
+        let (tick, last_id, newest) =
+            (self.tick(), rules.journal.last_id.get(), self.history.len() - 1);
+        let result = rules.edit(&mut self.history[newest], tick, false, &edit);
+        self.timeline.record(rules.journal, tick);
+        self.edits.push_back(Edit { tick, last_id, run: Box::new(move |sim| _ = edit(sim)) });
+        result
     }
 
     /// The oldest tick at which news from the server contradicts the prediction.
-    pub fn first_mismatch<G: Game>(&self, rules: &Rules<'_, G>) -> Option<Tick> {
-        let words = rules.confirmed.receiver.words.range(self.first..=self.tick());
+    pub fn first_mismatch(&self, confirmed: &Confirmed<'_>) -> Option<Tick> {
+        let words = confirmed.receiver.words.range(self.first..=self.tick());
         words.filter(|(_, word)| !word.checked).map(|(&tick, _)| tick).find(|&tick| {
-            let world = &self.worlds[tick.since(self.first) as usize];
-            rules.verdict(tick).is_some_and(|verdict| !verdict.confirms(world))
+            let prediction = &self.history[tick.since(self.first) as usize];
+            confirmed.verdict(tick).is_some_and(|verdict| !verdict.confirms(prediction))
         })
     }
 
     /// Returns to `from`, takes the server's values there, and runs the later ticks again.
-    pub fn roll_back<G: Game>(&mut self, from: Tick, rules: &Rules<'_, G>) {
-        let (newest, start) = (self.tick(), from.since(self.first) as usize);
-        let worlds = self.worlds.make_contiguous();
-        if let [.., before, now] = worlds {
-            self.wrong.before.clone_from(before);
-            self.wrong.now.clone_from(now);
-            // The hook gets a copy, so that nothing it writes outlives the restore.
-            let mut copy = self.spare.pop().unwrap_or_else(|| now.clone());
-            copy.clone_from(now);
-            rules.game.before_rollback(&rules.sim(&copy, newest, true));
-            self.spare.push(copy);
-        }
-        rules.game.after_restore(&rules.sim(&worlds[start], from, true));
-        for (index, tick) in (start..worlds.len()).zip((from.0..).map(Tick)) {
-            let (earlier, [world, ..]) = worlds.split_at_mut(index) else { break };
-            if let Some(previous) = earlier.last().filter(|_| tick > from) {
-                rules.simulate(world, previous, tick, true);
+    pub fn roll_back(&mut self, from: Tick, rules: &Rules<'_, G>) {
+        let (newest, last_id) = (self.tick(), rules.journal.last_id.get());
+        self.keep_wrong_tip(rules);
+        self.timeline.forget_after(from);
+        let history = self.history.make_contiguous();
+        for tick in (from.0..=newest.0).map(Tick) {
+            let (earlier, [now, ..]) = history.split_at_mut(tick.since(self.first) as usize) else {
+                break;
+            };
+            match earlier.last().filter(|_| tick > from) {
+                Some(previous) => {
+                    rules.simulate(now, previous, tick, true);
+                    for edit in self.edits.iter().filter(|edit| edit.tick == tick) {
+                        rules.journal.last_id.set(edit.last_id);
+                        rules.edit(now, tick, true, &edit.run);
+                    }
+                }
+                None => rules.hook(now, tick, G::after_restore),
             }
-            rules.verdict(tick).inspect(|verdict| verdict.lay_over(world));
+            self.timeline.record(rules.journal, tick);
+            if let Some(verdict) = rules.confirmed.verdict(tick) {
+                self.timeline.revive(verdict, &mut now.world, earlier);
+                verdict.lay_over(now);
+            }
+            self.sticky.keep(&now.world, &self.wrong.now);
+            if tick == from {
+                now.run_rollback_hooks();
+            }
         }
+        rules.journal.last_id.set(last_id);
+    }
+
+    fn keep_wrong_tip(&mut self, rules: &Rules<'_, G>) {
+        let newest = self.history.len() - 1;
+        let (before, now) = (&self.history[newest - 1], &self.history[newest]);
+        self.wrong.before.clone_from(&before.world);
+        self.wrong.now.clone_from(&now.world);
+        // The hook gets a copy, so that nothing it does outlives the restore.
+        let mut copy = self.spare.pop().unwrap_or_else(|| now.clone());
+        copy.assign(now);
+        rules.hook(&mut copy, self.tick(), G::before_rollback);
+        Timeline::default().record(rules.journal, self.tick());
+        self.spare.push(copy);
+    }
+
+    /// Gives the `never_rollback` fields the server's values where those are new enough.
+    pub fn adopt_sticky(&mut self, confirmed: &Confirmed<'_>) {
+        let (tick, newest) = (self.tick(), self.history.len() - 1);
+        let tip = [&self.history[newest - 1].world, &self.history[newest].world];
+        self.sticky.adopt(confirmed.receiver, tip, self.first..=tick);
     }
 
     /// Keeps the tip in any case.
     pub fn forget_before(&mut self, tick: Tick) {
-        while self.first < tick && self.worlds.len() > 2 {
-            // A spare world keeps old chunks alive, so there are few.
+        while self.first < tick && self.history.len() > 2 {
+            // A spare keeps old chunks alive, so there are few.
             self.spare.truncate(1);
-            self.spare.extend(self.worlds.pop_front());
+            self.spare.extend(self.history.pop_front());
             self.first += 1;
         }
+        while self.edits.pop_front_if(|edit| edit.tick <= self.first).is_some() {}
+        self.timeline.forget_despawns_through(self.first);
     }
 }

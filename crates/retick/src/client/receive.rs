@@ -1,22 +1,20 @@
-//! Takes snapshots into the ledgers, and keeps what the next report acknowledges.
+//! Takes snapshots into the ledgers.
 
 use super::clock::Clock;
 use super::ledger::{Ledger, Place, Retention, Tenure};
+use super::sequences::Sequences;
 use crate::field::Table;
 use crate::limits::{HANDSHAKE_TIMEOUT, HISTORY, MAX_DATAGRAM_BYTES, MAX_SERVER_MESSAGE_BYTES};
-use crate::time::{Tick, TickRate, nearest};
+use crate::time::{Tick, TickRate};
 use crate::wire::fragment::{self, Assembler};
-use crate::wire::report::MAX_RUNS;
-use crate::wire::snapshot::{Body, Entry, Head, Header, Known, News, Position, SEQUENCE_BITS};
+use crate::wire::notice::{Notice, What, Window};
+use crate::wire::snapshot::{Body, Entry, Head, Header, Known, News, Position};
 use crate::wire::{Channel, Dropped, Frames, Store, require};
-use crate::world::Schema;
-use std::collections::{BTreeMap, VecDeque};
+use crate::world::{Emitted, Schema};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// How many reports in a row acknowledge a packet.
-const ACK_REPEATS: usize = 4;
 
 /// What has arrived of one tick's predicted blocks.
 #[derive(Default)]
@@ -48,13 +46,16 @@ pub(super) struct Receiver {
     schema: Arc<Schema>,
     rate: TickRate,
     history_ticks: u64,
-    /// A time, and a tick that the server had not passed then.
+    /// A time, and the tick at which the client was let in, which the server had not passed then.
     anchor: (Duration, Tick),
-    /// The sequence numbers received, as ascending runs that do not touch.
-    received: VecDeque<Range<u64>>,
-    /// The end of `received` at each of the last reports.
-    reported: [u64; ACK_REPEATS],
-    notices: u64,
+    pub sequences: Sequences,
+    /// How many notices have been taken, and whether the server has yet to learn that.
+    notices: (u64, bool),
+    /// Every notice up to this tick has been taken.
+    pub heard: Tick,
+    /// The server's, since the last frame.
+    pub effects: Vec<Emitted>,
+    pub owes_bulk_answer: bool,
     assembler: Assembler,
     entries: Vec<Entry>,
 }
@@ -84,9 +85,11 @@ impl Receiver {
             rate,
             history_ticks: rate.whole_ticks(HISTORY),
             anchor: (began, tick),
-            received: VecDeque::new(),
-            reported: [0; ACK_REPEATS],
-            notices: 0,
+            sequences: Sequences::default(),
+            notices: (0, false),
+            heard: tick,
+            effects: Vec::new(),
+            owes_bulk_answer: false,
             assembler: Assembler::default(),
             entries: Vec::new(),
         }
@@ -117,28 +120,32 @@ impl Receiver {
     ) -> Result<(), Dropped> {
         let header = Header::read(packet, self.newest)?;
         let (tick, last) = (header.tick, header.last);
+        // It belongs to an earlier level.
+        if tick <= self.anchor.1 {
+            return Err(Dropped::Stale);
+        }
+        self.owes_bulk_answer = reliable;
         let running = now.saturating_sub(self.anchor.0).saturating_add(HANDSHAKE_TIMEOUT);
         require(
             tick.since(self.anchor.1) as f64 <= 2.0 * self.rate.ticks(running),
             "it is from the future",
         )?;
-        let sequence = self.expand(header.sequence, tick);
-        if !reliable && (self.newest.since(tick) > self.history_ticks / 2 || self.has(sequence)) {
+        let sequence = self.sequences.expand(header.sequence, tick > self.newest);
+        if !reliable
+            && (self.newest.since(tick) > self.history_ticks / 2 || self.sequences.has(sequence))
+        {
             return Err(Dropped::Stale);
         }
         self.entries.clear();
         let (none, entries) = (Frames::default(), &mut self.entries);
         let body =
             header.read_body(&self.schema, &mut Blocks(&mut self.ledgers, &none), entries)?;
-        require(
-            body.head.as_ref().is_none_or(|h| h.first_notice <= self.notices),
-            "it skips notices",
-        )?;
 
         self.newest = self.newest.max(tick);
         self.version += 1;
         if !reliable {
-            self.note_received(sequence);
+            self.sequences.insert(sequence);
+            self.assembler.forget_behind(sequence);
             if let Some(echo) = body.head.as_ref().and_then(|head| head.echo) {
                 clock.echo_arrived(now, tick, echo);
             }
@@ -147,17 +154,36 @@ impl Receiver {
             }
         }
         self.apply_blocks(tick, &body);
-        body.head.into_iter().for_each(|head| self.apply_head(head));
+        body.head.into_iter().for_each(|head| self.apply_head(tick, head));
         Ok(())
     }
 
-    fn apply_head(&mut self, head: Head) {
-        self.newest_input = self.newest_input.max(head.newest_input);
-        for notice in head.notices.iter().skip((self.notices - head.first_notice) as usize) {
-            let place = notice.departure.map_or(Place::Released, Place::Gone);
-            self.ledgers[notice.store].enter(notice.entity, Tenure { from: notice.tick, place });
-            self.notices += 1;
+    pub fn notices_to_report(&self) -> Option<u64> {
+        self.notices.1.then_some(self.notices.0)
+    }
+
+    fn apply_notices(&mut self, tick: Tick, Window { total, newest }: Window<Vec<Notice>>) {
+        self.notices.1 = total.is_some() || (self.notices.1 && tick < self.newest);
+        let missing = total.unwrap_or(0).saturating_sub(self.notices.0);
+        let Some(known) = (newest.len() as u64).checked_sub(missing) else { return };
+        self.heard = self.heard.max(tick);
+        self.notices.0 += missing;
+        for Notice { tick, id, what } in newest.into_iter().skip(known as usize) {
+            match what {
+                What::Left(store, departure) => {
+                    let place = departure.map_or(Place::Released, Place::Gone);
+                    self.ledgers[store].enter(id, Tenure { from: tick, place });
+                }
+                What::Effect { kind, bytes } => {
+                    self.effects.push(Emitted::decode(&self.schema, (kind, id, tick), &bytes))
+                }
+            }
         }
+    }
+
+    fn apply_head(&mut self, tick: Tick, head: Head<Vec<Notice>>) {
+        self.newest_input = self.newest_input.max(head.newest_input);
+        head.notices.into_iter().for_each(|window| self.apply_notices(tick, window));
         // A packet on the bulk channel can be of any age, and must not bring back what has left.
         if !head.bulk_pending {
             for store in Store::BOTH {
@@ -191,43 +217,6 @@ impl Receiver {
                 self.words.pop_first();
             }
         }
-    }
-
-    /// A later tick has a later number, however many packets were missed.
-    fn expand(&self, low: u64, tick: Tick) -> u64 {
-        let next = self.received.back().map_or(0, |run| run.end);
-        let sequence = nearest(next, low, SEQUENCE_BITS);
-        sequence + if tick > self.newest && sequence < next { 1 << SEQUENCE_BITS } else { 0 }
-    }
-
-    /// Whether the packet has been received, or is too old to tell.
-    fn has(&self, sequence: u64) -> bool {
-        let run = self.received.iter().rfind(|run| run.start <= sequence);
-        run.map_or(self.received.len() == 4 * MAX_RUNS, |run| sequence < run.end)
-    }
-
-    fn note_received(&mut self, sequence: u64) {
-        let runs = &mut self.received;
-        let at = runs.partition_point(|run| run.end <= sequence);
-        let joins_next = runs.get(at).is_some_and(|next| next.start == sequence + 1);
-        let end =
-            if joins_next { runs.remove(at).map_or(0, |next| next.end) } else { sequence + 1 };
-        match at.checked_sub(1).map(|before| &mut runs[before]).filter(|run| run.end == sequence) {
-            Some(before) => before.end = end,
-            None => runs.insert(at, sequence..end),
-        }
-        runs.drain(..runs.len().saturating_sub(4 * MAX_RUNS));
-        self.assembler.forget_behind(sequence);
-    }
-
-    /// The packets to acknowledge in a report, newest first.
-    pub fn take_acknowledgements(&mut self) -> impl ExactSizeIterator<Item = Range<u64>> {
-        let next = self.received.back().map_or(0, |run| run.end);
-        let from = self.reported[0].min(next.saturating_sub(1));
-        self.reported.rotate_left(1);
-        self.reported[ACK_REPEATS - 1] = next;
-        let recent = self.received.range(self.received.partition_point(|run| run.end <= from)..);
-        recent.rev().take(MAX_RUNS).map(move |run| run.start.max(from)..run.end)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use super::ledger::Place;
 use super::receive::Receiver;
+use super::verdict::Verdict;
 use crate::field::{Rows, rows_of};
-use crate::time::Tick;
+use crate::time::{Moment, Tick};
 use crate::wire::Store;
-use crate::world::{AnyColumn, ComponentId, Entity, Remote, World};
+use crate::world::{AnyColumn, ComponentId, Entity, Remote, Towards, World};
 use std::cell::Cell;
 
 /// Whole columns, decoded only for a game that loops over them.
@@ -27,6 +28,30 @@ pub(super) struct Confirmed<'a> {
 }
 
 impl Confirmed<'_> {
+    /// `None` for a tick that the server has not reached.
+    pub fn verdict(&self, tick: Tick) -> Option<Verdict<'_>> {
+        let whole = || self.receiver.words.get(&tick).is_some_and(|word| word.is_whole());
+        (tick <= self.receiver.newest).then(|| Verdict {
+            ledgers: &self.receiver.ledgers,
+            tick,
+            whole: whole(),
+        })
+    }
+
+    /// Whether the server has said what became of an interpolated entity at `tick` or later.
+    pub fn has_news_of(&self, entity: Entity, tick: Tick) -> bool {
+        let newest = self.receiver.ledgers[Store::Interpolated].find(entity, self.receiver.newest);
+        newest.is_none_or(|(frame, _)| frame.through >= tick)
+    }
+
+    /// Whether neither store has the entity at `tick`, or is about to.
+    pub fn is_gone(&self, entity: Entity, tick: Tick) -> bool {
+        let tenures = self.receiver.ledgers.iter().filter_map(|ledger| ledger.tenure(entity, tick));
+        tenures
+            .max_by_key(|tenure| tenure.from)
+            .is_none_or(|tenure| matches!(tenure.place, Place::Gone(_)))
+    }
+
     /// The client may get its own entities twice. The prediction alone says what they are like, and
     /// whether they still exist.
     fn is_own(&self, entity: Entity, tick: Tick) -> bool {
@@ -45,6 +70,15 @@ impl Remote for Confirmed<'_> {
         let (frame, row) = self.receiver.ledgers[Store::Interpolated].find(entity, tick)?;
         let readable = frame.tick <= tick && !self.is_own(entity, tick);
         Some(frame.rows(component).filter(|_| readable)?.starting_at(row))
+    }
+
+    fn sample(
+        &self,
+        entity: Entity,
+        component: ComponentId,
+        time: Moment,
+    ) -> Option<(Rows<'_>, Towards<'_>)> {
+        self.receiver.ledgers[Store::Interpolated].sample(entity, time)?.component(component)
     }
 
     fn column(&self, component: ComponentId, tick: Tick) -> &dyn AnyColumn {

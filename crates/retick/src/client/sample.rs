@@ -1,7 +1,7 @@
 //! Shows interpolated entities as they were at one moment, block by block.
 
 use super::ledger::Ledger;
-use crate::field::{ROWS, RowMask, rows_of};
+use crate::field::{ROWS, RowMask, Table, rows_of};
 use crate::time::{Moment, Tick};
 use crate::wire::{Frame, Frames, Members};
 use crate::world::{Entity, Slot, Source, View};
@@ -21,6 +21,8 @@ struct Drawn {
     blended: RowMask,
     /// The rows that had run out of data and were standing still.
     stalled: RowMask,
+    /// The collections that were shown last.
+    blobs: Table,
 }
 
 /// A second frame, and how far from the first towards it a moment lies.
@@ -115,7 +117,7 @@ fn common_rows(a: &Frame, b: &Frame, rows: RowMask) -> RowMask {
 impl Drawn {
     fn bind(&mut self, view: &View, block: u32, members: &Arc<Members>) {
         self.slots.resize(members.layout.parts.len(), [0; ROWS]);
-        self.rows = 0;
+        (self.rows, self.blobs) = (0, Table::default());
         for row in rows_of(members.live) {
             let (entity, source) =
                 (members.ids[row], Source::Interpolated { block, row: row as u8 });
@@ -141,34 +143,29 @@ impl Drawn {
         if plain | blended == 0 {
             return;
         }
+        let whole = frame.table.rows_with_other_blobs(&self.blobs);
+        self.blobs.share_blobs(&frame.table);
         for (part, slots) in frame.members.layout.parts.iter().zip(&self.slots) {
             let (column, rows) = (&mut view.columns[part.component], frame.part_rows(part));
             rows_of(resumed).for_each(|row| column.ease(frame.members.ids[row]));
-            column.show_rows(slots, plain, rows, None);
+            column.show_rows(slots, (plain, whole), rows, None);
             if let Some(blend) = blend {
                 let to = blend.to.rows(part.component).map(|to| (to, blend.fraction));
-                column.show_rows(slots, blended, rows, to);
+                column.show_rows(slots, (blended, whole), rows, to);
             }
         }
     }
 }
 
-/// Shows one entity that is in the view, following it into its next block if need be.
+/// Shows one entity that is in the view.
 pub(super) fn show_one(view: &mut View, ledger: &Ledger, entity: Entity, time: Moment) {
-    let Some((frame, row)) = ledger.find(entity, time.tick) else { return };
-    let past = time.ticks_after(frame.through);
-    let teleports = |frame: &Frame, row: usize| frame.teleports().map(|counts| counts[row]);
-    let next =
-        ledger.next_tenure(entity, time.tick).and_then(|next| ledger.find(entity, next.from));
-    let next = next.filter(|&(to, at)| past > 0.0 && teleports(to, at) == teleports(frame, row));
-    for part in &frame.members.layout.parts {
+    let Some(sample) = ledger.sample(entity, time) else { return };
+    for part in &sample.frame.members.layout.parts {
         let column = &mut view.columns[part.component];
-        let Some(slot) = column.slot(entity) else { continue };
-        let to = next.and_then(|(to, at)| {
-            let fraction = past / to.tick.since(frame.through).max(1) as f64;
-            let rows = to.rows(part.component).filter(|rows| rows.fields == part.fields)?;
-            Some((rows.starting_at(at), fraction as f32))
-        });
-        column.show_rows(&[slot], 1, frame.part_rows(part).starting_at(row), to);
+        if let Some((slot, (rows, towards))) =
+            column.slot(entity).zip(sample.component(part.component))
+        {
+            column.show_rows(&[slot], (1, 1), rows, towards);
+        }
     }
 }

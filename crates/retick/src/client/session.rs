@@ -1,25 +1,30 @@
-//! A client that the server has welcomed.
+//! A client that is in a level.
 
 use super::clock::{Clock, Times};
 use super::display::{Display, Scene};
-use super::gather::Gatherer;
-use super::predict::{Predictor, Rules};
+use super::effects::{Effects, Progress};
+use super::predict::Predictor;
 use super::receive::Receiver;
 use super::remote::{Confirmed, Decoded};
+use super::timeline::Rules;
 use super::{ClientStats, Event};
 use crate::config::ClientConfig;
-use crate::limits::MAX_PRESS_DELAY;
-use crate::time::{Tick, TickRate};
-use crate::wire::report::{self, Stamp};
+use crate::field::InputOps;
+use crate::limits::{HISTORY, MAX_PRESS_DELAY};
+use crate::time::{Moment, Tick, TickRate};
+use crate::wire::report::{self, Preamble, Stamp};
 use crate::wire::{Channel, Dropped, Outbox, Store};
-use crate::world::{Entity, Game, InputLog, PlayerId, View, World};
+use crate::world::{Entity, Game, Gatherer, InputLog, Journal, PlayerId, Sim, Terms, View, World};
 use std::time::Duration;
 
 /// A frame that is owed more time than this makes no input for the rest. The server has run those
 /// ticks already.
 const MAX_INPUT_BURST: Duration = Duration::from_millis(150);
 
-/// The parts of a client that outlive its connection.
+/// For how long an entity that has left by prediction counts as returning if it comes back.
+const RETURN_MEMORY: Duration = Duration::from_secs(30);
+
+/// The parts of a client that outlive a level.
 pub(super) struct Host<G: Game> {
     pub game: G,
     pub config: ClientConfig,
@@ -29,17 +34,36 @@ pub(super) struct Host<G: Game> {
     pub stats: ClientStats,
 }
 
-pub(super) struct Session<G: Game> {
+/// What the server has said in letting the client in.
+pub(super) struct Admission {
     pub player: PlayerId,
     pub rate: TickRate,
+    pub epoch: u32,
+    pub tick: Tick,
+    pub terms: Terms,
+    /// A time no later than when the server was at `tick`.
+    pub since: Duration,
+}
+
+pub(super) struct Session<G: Game> {
+    player: PlayerId,
+    rate: TickRate,
+    epoch: u32,
     clock: Clock,
     gatherer: Gatherer<G::Input>,
     inputs: InputLog<G::Input>,
     input_lanes: usize,
-    receiver: Receiver,
+    pub receiver: Receiver,
     decoded: Decoded,
-    predictor: Predictor,
+    journal: Journal,
+    predictor: Predictor<G>,
+    /// The newest tick that is right as a whole, and the one up to which the server has also used
+    /// every press.
+    vouched: Tick,
+    settled: Tick,
+    pub effects: Effects,
     display: Display,
+    shown: Moment,
     last_frame: Duration,
     last_report: Option<Duration>,
 }
@@ -51,32 +75,33 @@ macro_rules! rules {
             game: &$host.game,
             inputs: &$session.inputs,
             player: $session.player,
-            rate: $session.rate,
+            journal: &$session.journal,
             confirmed: Confirmed { receiver: &$session.receiver, decoded: &$session.decoded },
+            settled: $session.settled,
         }
     };
 }
 
 impl<G: Game> Session<G> {
-    /// `began` is no later than when the server was at `tick`.
-    pub fn new(
-        host: &Host<G>,
-        began: Duration,
-        now: Duration,
-        welcome: (PlayerId, Tick, TickRate),
-    ) -> Self {
-        let (Host { empty, config, .. }, (player, tick, rate)) = (host, welcome);
+    pub fn new(Host { empty, config, .. }: &Host<G>, now: Duration, admission: Admission) -> Self {
+        let Admission { player, rate, epoch, tick, terms, since } = admission;
         Self {
             player,
             rate,
+            epoch,
             clock: Clock::new(now, tick, rate, config),
             gatherer: Gatherer::default(),
             inputs: InputLog::new(rate),
             input_lanes: empty.schema.input_lanes(),
-            receiver: Receiver::new(&empty.schema, rate, began, tick),
+            receiver: Receiver::new(&empty.schema, rate, since, tick),
             decoded: Decoded::new(empty.clone()),
+            journal: Journal::new(terms, rate),
             predictor: Predictor::new(empty, tick),
+            vouched: tick,
+            settled: tick,
+            effects: Effects::default(),
             display: Display::new(empty, config.smoothing, rate.ticks(config.max_extrapolation)),
+            shown: tick.into(),
             last_frame: now,
             last_report: None,
         }
@@ -106,16 +131,14 @@ impl<G: Game> Session<G> {
         self.predict(host, times.predicted.tick);
         self.send_report(host, now, fresh);
         let rolled_back = self.reconcile(host);
-        let (ledgers, tip) = (&mut self.receiver.ledgers, self.predictor.tip());
-        let wrong = rolled_back.then_some(&self.predictor.wrong);
-        self.display.build(&mut host.view, Scene { ledgers, tip, wrong, times, elapsed }, events);
+        self.present(host, (times, elapsed, rolled_back), events);
         self.tidy(host, times);
     }
 
     /// Makes an input for each tick that is due. Returns how many it made.
     fn stamp_inputs(&mut self, now: Duration, input: G::Input, due: Tick) -> u64 {
         let expired = now.saturating_sub(MAX_PRESS_DELAY + self.rate.duration(1));
-        self.gatherer.add_frame(now, expired, input);
+        self.gatherer.add_frame(now, expired, input, self.shown);
         let burst = self.rate.whole_ticks(MAX_INPUT_BURST);
         let first = self.inputs.newest().map_or(due, |newest| (newest + 1).max(due + 1 - burst));
         (first.0..=due.0)
@@ -138,7 +161,7 @@ impl<G: Game> Session<G> {
 
     /// Whether the first state has arrived. Until then there is no prediction to be wrong.
     pub fn is_seated(&self) -> bool {
-        self.predictor.tip().1.contains(Entity::seat(self.player))
+        self.predictor.tip().1.world.contains(Entity::seat(self.player))
     }
 
     /// Without new input, a report still goes out now and then, for its acknowledgements.
@@ -152,16 +175,22 @@ impl<G: Game> Session<G> {
         let useful = self.receiver.newest - self.rate.whole_ticks(MAX_PRESS_DELAY);
         let inputs =
             self.inputs.after(self.receiver.newest_input.unwrap_or_default().max(useful)).rev();
-        let runs = self.receiver.take_acknowledgements();
+        let preamble = Preamble {
+            stamp: Stamp::at(now),
+            epoch: self.epoch,
+            fresh,
+            notices: self.receiver.notices_to_report(),
+        };
+        let runs = self.receiver.sequences.take_acknowledgements();
         host.stats.traffic.bytes_sent += host.outbox.push((), Channel::Datagram, |bytes| {
-            report::write(bytes, (Stamp::at(now), fresh), runs, inputs, self.input_lanes);
+            report::write(bytes, preamble, runs, inputs, self.input_lanes);
         });
     }
 
     /// Rolls back if the server has contradicted the prediction. Returns whether it had.
     fn reconcile(&mut self, host: &mut Host<G>) -> bool {
         let (rules, tick) = (rules!(self, host), self.predictor.tick());
-        let mismatch = self.predictor.first_mismatch(&rules);
+        let mismatch = self.predictor.first_mismatch(&rules.confirmed);
         if let Some(from) = mismatch {
             if self.is_seated() {
                 host.stats.rollbacks += 1;
@@ -169,25 +198,93 @@ impl<G: Game> Session<G> {
             }
             self.predictor.roll_back(from, &rules);
         }
-        // Nothing at or before a tick that is right as a whole can matter again.
-        let mut settled = tick - host.config.max_rollback_ticks.into();
-        for (&spoken, word) in self.receiver.words.range_mut(..=tick) {
+        self.predictor.adopt_sticky(&rules.confirmed);
+        for (&spoken, word) in self.receiver.words.range_mut(self.predictor.first()..=tick) {
             word.checked = true;
-            settled = if word.is_whole() { settled.max(spoken + 1) } else { settled };
+            self.vouched = if word.is_whole() { self.vouched.max(spoken) } else { self.vouched };
         }
-        self.predictor.forget_before(settled);
-        self.receiver.words.retain(|&spoken, _| spoken >= self.predictor.first());
+        // Without whole snapshots, what can no longer be rolled back has to count as settled.
+        self.vouched = self.vouched.max(self.predictor.first());
+        self.settled =
+            self.waiting_inputs().map(|(stamp, _)| stamp - 1).fold(self.vouched, Ord::min);
         mismatch.is_some()
     }
 
+    /// The stamp and view time of each input with events that the server had not used at the tick
+    /// that it has vouched for.
+    fn waiting_inputs(&self) -> impl Iterator<Item = (Tick, Option<Moment>)> {
+        let seat =
+            self.predictor.seat_at(Entity::seat(self.player), self.vouched).unwrap_or_default();
+        self.inputs.unused(self.vouched, seat.last_event).map(|input| (input.stamp, input.seen))
+    }
+
+    fn present(
+        &mut self,
+        host: &mut Host<G>,
+        (times, elapsed, rolled_back): (Times, Duration, bool),
+        events: &mut Vec<Event>,
+    ) {
+        let Self { receiver, predictor, display, settled, .. } = self;
+        receiver.ledgers[Store::Predicted]
+            .take_agenda(times.predicted.tick, &mut display.unsettled);
+        receiver.ledgers[Store::Interpolated].take_agenda(times.shown.tick, &mut display.unsettled);
+        let scene = Scene {
+            ledgers: &receiver.ledgers,
+            tip: predictor.tip(),
+            wrong: rolled_back.then_some(&predictor.wrong),
+            timeline: &predictor.timeline,
+            times,
+            newest: receiver.newest,
+            settled: *settled,
+            elapsed,
+        };
+        display.build(&mut host.view, &scene, events);
+        display.presence.forget_before(*settled - self.rate.whole_ticks(RETURN_MEMORY), &scene);
+        let horizon = predictor.first().min(*settled) - self.rate.whole_ticks(HISTORY);
+        let progress =
+            Progress { heard: receiver.heard, settled: *settled, shown: times.shown.tick, horizon };
+        self.effects.update(
+            &mut receiver.effects,
+            &mut predictor.timeline.effects,
+            progress,
+            events,
+        );
+        events.append(&mut display.departures);
+        self.shown = times.shown;
+    }
+
     fn tidy(&mut self, host: &mut Host<G>, times: Times) {
+        // Nothing before a tick that is right as a whole can matter again.
+        let depth = host.config.max_rollback_ticks.into();
+        self.predictor.forget_before(self.vouched.max(self.predictor.tick() - depth));
         let first = self.predictor.first();
+        self.receiver.words.retain(|&spoken, _| spoken >= first);
         self.inputs.forget_before(first);
-        self.receiver.read_from[Store::Predicted] = first.min(times.shown.tick);
-        self.receiver.read_from[Store::Interpolated] = first.min(times.shown.tick) - 1;
+        // A replay reads what its presses saw.
+        let seen =
+            self.waiting_inputs().filter_map(|(_, seen)| seen).chain(self.gatherer.oldest_seen());
+        let oldest = seen.map(|seen| seen.tick).fold(first.min(times.shown.tick), Ord::min);
+        self.receiver.read_from = [first.min(times.shown.tick), oldest - 1];
+
         host.stats.round_trip = self.clock.round_trip.unwrap_or_default();
         host.stats.lead_ticks = times.predicted.tick.since(self.receiver.newest);
         host.stats.input_delay_ticks = times.input.since(times.predicted.tick);
         host.stats.buffered_ticks = -times.shown.ticks_after(self.receiver.newest) as f32;
+    }
+
+    pub fn edit<R>(
+        &mut self,
+        host: &Host<G>,
+        edit: impl Fn(&Sim<'_, G>) -> R + Send + 'static,
+    ) -> R {
+        self.predictor.edit(&rules!(self, host), edit)
+    }
+
+    pub fn live_input(&self) -> G::Input {
+        let mut input = self.gatherer.pending().clone();
+        self.inputs
+            .after(self.predictor.tick())
+            .for_each(|delayed| input.add_sums(&delayed.input, 1));
+        input
     }
 }

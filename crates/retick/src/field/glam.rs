@@ -1,6 +1,6 @@
 //! The vectors and quaternions of each supported version of glam.
 //!
-//! They describe themselves as arrays, so peers on different versions can play together.
+//! They describe themselves alike, so peers on different versions can play together.
 
 macro_rules! glam {
     ($feature:literal, $glam:ident) => {
@@ -15,7 +15,7 @@ macro_rules! glam {
         #[cfg(feature = $feature)]
         super::field_as!(
             $glam::$name,
-            <$array>::describe(),
+            stringify!($name),
             $array,
             |vector: $glam::$name| vector.to_array(),
             $glam::$name::from_array

@@ -3,7 +3,7 @@
 use super::leaves::{Real, each_leaf};
 use super::record::for_fields;
 use super::{Field, FieldMask, Gather, Leaves, Precision, Reader, Record, RecordOps};
-use super::{Visitor, Writer};
+use super::{Shape, Visitor, Writer};
 use crate::limits::MAX_INPUT_NUMBERS;
 
 /// What a player sends to the server for each tick.
@@ -49,12 +49,12 @@ impl Input for () {}
 /// Exactly one tick sees each press, whether its frame runs no tick or five, and even if it
 /// reaches the server late. For a key that is held down, use a `bool`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Press(Option<Cause>);
+pub struct Press(Option<Pressed>);
 
 impl Press {
     /// A press if `happened`. Pass `true` only in the frame where the key went down.
     pub fn when(happened: bool) -> Self {
-        Self(happened.then_some(Cause(PressId::default())))
+        Self(happened.then_some(Pressed(PressId::default())))
     }
 
     /// Whether this tick has the press.
@@ -63,14 +63,16 @@ impl Press {
     }
 
     /// The press, if this tick has one.
-    pub fn pressed(self) -> Option<Cause> {
+    pub fn pressed(self) -> Option<Pressed> {
         self.0
     }
 }
 
 /// One particular press. It is the same on the client and the server, and in every replay.
+///
+/// Give it to [`Sim::cause`](crate::Sim::cause) in the tick that sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Cause(pub(crate) PressId);
+pub struct Pressed(pub(crate) PressId);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct PressId {
@@ -82,8 +84,7 @@ pub(crate) struct PressId {
 }
 
 impl Field for Press {
-    const LANES: usize = 1;
-    const FLOATS: usize = 0;
+    const SHAPE: Shape = Shape::lanes(1);
 
     fn describe() -> String {
         "Press".into()
@@ -110,12 +111,12 @@ impl Field for Press {
 /// fields. The last two are its *events*, which must count once.
 pub(crate) trait InputOps: Input {
     fn to_lanes(&self, lanes: &mut [i32]) {
-        self.write(FieldMask::MAX, Precision::Rounded, Writer::new(lanes));
+        self.write((FieldMask::MAX, FieldMask::MAX), Precision::Rounded, &mut Writer::new(lanes));
     }
 
     fn from_lanes(lanes: &[i32]) -> Self {
         let mut input = Self::default();
-        input.read(FieldMask::MAX, Precision::Rounded, Reader::new(lanes));
+        input.read((FieldMask::MAX, FieldMask::MAX), Precision::Rounded, &mut Reader::new(lanes));
         input
     }
 
@@ -177,7 +178,7 @@ pub(crate) trait InputOps: Input {
     /// Gives each press its identity.
     fn identify_presses(&mut self, mut id: PressId) {
         let mut identify = |press: &mut Press| {
-            press.0 = press.0.map(|_| Cause(id));
+            press.0 = press.0.map(|_| Pressed(id));
             id.index += 1;
         };
         each_input_leaf(self, &mut Presses(&mut identify));

@@ -1,164 +1,98 @@
-//! Tables of lanes, and the cursors that carry one value into or out of them.
+//! The cursors that carry one value into or out of its lanes and blobs.
 
-use super::FieldMask;
 use super::leaves::{Real, Step};
+use crate::limits::MAX_COLLECTION_BYTES;
+use smallvec::SmallVec;
+use triomphe::Arc;
 
-/// The most rows in a chunk of a column or a block on the wire.
-pub(crate) const ROWS: usize = 64;
+/// The bytes of a field whose size varies. `None` is no bytes.
+pub(crate) type Blob = Option<Arc<[u8]>>;
 
-/// One bit for each row of a block.
-pub(crate) type RowMask = u64;
-
-/// The rows in `mask`, lowest first.
-#[inline]
-pub(crate) fn rows_of(mut mask: RowMask) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let row = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(row)
-    })
+/// What a type is made of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Shape {
+    /// The 32-bit numbers that it is sent as.
+    pub lanes: usize,
+    /// The runs of bytes that it is sent as.
+    pub blobs: usize,
+    /// The floats in it, counting one element of a collection.
+    pub floats: usize,
+    /// Whether two values can have different leaves, as an option, an enum or a list can.
+    pub varies: bool,
+    /// Whether anything in it has a rollback hook.
+    pub hooked: bool,
 }
 
-/// Whether fields with a `step` are rounded to it. Fields with `snap` always are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Precision {
-    Rounded,
-    Exact,
-}
+impl Shape {
+    /// Nothing.
+    pub const EMPTY: Self = Self { lanes: 0, blobs: 0, floats: 0, varies: false, hooked: false };
+    /// The tag of an enum.
+    pub const TAG: Self = Self { lanes: 1, varies: true, ..Self::EMPTY };
 
-/// The lanes of up to [`ROWS`] rows, stored lane by lane so that loops over rows vectorise.
-#[derive(Debug, Default)]
-pub(crate) struct Table {
-    /// Rows per lane: a multiple of [`Self::WIDTH_STEP`].
-    width: usize,
-    values: Vec<i32>,
-}
-
-impl Table {
-    pub const WIDTH_STEP: usize = 8;
-
-    pub fn width(&self) -> usize {
-        self.width
-    }
-
-    #[inline]
-    pub fn lane(&self, lane: usize) -> &[i32] {
-        &self.values[lane * self.width..][..self.width]
-    }
-
-    #[inline]
-    pub fn lane_mut(&mut self, lane: usize) -> &mut [i32] {
-        &mut self.values[lane * self.width..][..self.width]
-    }
-
-    /// Becomes all zeros.
-    pub fn reset(&mut self, lanes: usize, width: usize) {
-        self.width = width;
-        self.values.clear();
-        self.values.resize(lanes * width, 0);
-    }
-
-    /// Becomes a copy of `source`, padded with zeros to `width` rows.
-    pub fn copy_from(&mut self, source: &Self, lanes: usize, width: usize) {
-        if width == source.width {
-            self.width = width;
-            self.values.clone_from(&source.values);
-        } else {
-            self.reset(lanes, width);
-            for lane in 0..lanes {
-                self.lane_mut(lane)[..source.width].copy_from_slice(source.lane(lane));
-            }
+    /// One after the other.
+    pub const fn and(self, other: Self) -> Self {
+        Self {
+            lanes: self.lanes + other.lanes,
+            blobs: self.blobs + other.blobs,
+            floats: self.floats + other.floats,
+            varies: self.varies || other.varies,
+            hooked: self.hooked || other.hooked,
         }
     }
 
-    pub fn clear_row(&mut self, row: usize) {
-        self.values.iter_mut().skip(row).step_by(self.width).for_each(|value| *value = 0);
+    pub(crate) const fn lanes(lanes: usize) -> Self {
+        Self { lanes, ..Self::EMPTY }
     }
 
-    /// The rows that differ from `other`, which has the same shape.
-    pub fn differing_rows(&self, other: &Self) -> RowMask {
-        let mut differences = [0; ROWS];
-        let lanes = self.values.chunks_exact(self.width).zip(other.values.chunks_exact(self.width));
-        for (ours, theirs) in lanes {
-            for ((difference, ours), theirs) in differences.iter_mut().zip(ours).zip(theirs) {
-                *difference |= ours ^ theirs;
-            }
-        }
-        let rows = differences[..self.width].iter().enumerate();
-        rows.fold(0, |mask, (row, &difference)| mask | RowMask::from(difference != 0) << row)
+    pub(crate) const fn times(self, n: usize) -> Self {
+        Self { lanes: self.lanes * n, blobs: self.blobs * n, floats: self.floats * n, ..self }
     }
 
-    /// The component whose `fields` start at `lane`.
-    #[inline]
-    pub fn rows(&self, lane: usize, fields: FieldMask, precision: Precision) -> Rows<'_> {
-        Rows { values: &self.values[lane * self.width..], stride: self.width, fields, precision }
-    }
-
-    #[inline]
-    pub fn rows_mut(
-        &mut self,
-        lane: usize,
-        fields: FieldMask,
-        precision: Precision,
-    ) -> RowsMut<'_> {
-        RowsMut {
-            values: &mut self.values[lane * self.width..],
-            stride: self.width,
-            fields,
-            precision,
-        }
+    /// Any number of these, in a blob.
+    pub(crate) const fn collection(self) -> Self {
+        Self { lanes: 0, blobs: 1, varies: true, ..self }
     }
 }
 
-/// Room for one component of each row of a table.
-pub(crate) struct RowsMut<'a> {
-    values: &'a mut [i32],
-    stride: usize,
-    pub fields: FieldMask,
-    pub precision: Precision,
+enum BlobSink<'a> {
+    /// Copied only if a blob really changes, so that frames can share them.
+    Table(&'a mut Option<Arc<Vec<Blob>>>, usize),
+    /// End to end, each after its length.
+    Flat(&'a mut Vec<u8>),
+    None,
 }
 
-impl RowsMut<'_> {
-    #[inline]
-    pub fn writer(&mut self, row: usize) -> Writer<'_> {
-        Writer { at: row, stride: self.stride, ..Writer::new(self.values) }
-    }
+enum BlobSource<'a> {
+    Table(&'a [Blob], usize),
+    Flat(&'a [u8]),
 }
 
-/// One component of each row of a table.
-#[derive(Clone, Copy)]
-pub(crate) struct Rows<'a> {
-    values: &'a [i32],
-    stride: usize,
-    pub fields: FieldMask,
-    pub precision: Precision,
-}
-
-impl<'a> Rows<'a> {
-    /// The same rows, renumbered so that `row` is the first.
-    pub fn starting_at(self, row: usize) -> Self {
-        Self { values: self.values.get(row..).unwrap_or_default(), ..self }
-    }
-
-    #[inline]
-    pub fn reader(&self, row: usize) -> Reader<'a> {
-        Reader { at: row, stride: self.stride, ..Reader::new(self.values) }
-    }
-}
-
-/// Puts a value into lanes.
+/// Puts a value into lanes and blobs.
 pub struct Writer<'a> {
     values: &'a mut [i32],
     at: usize,
     stride: usize,
+    blobs: BlobSink<'a>,
     /// What floats are rounded to.
     pub(crate) step: Option<Step>,
+    /// Set by a blob that is too large, and is left empty.
+    pub(crate) overflowed: bool,
 }
 
 impl<'a> Writer<'a> {
+    /// For a value without blobs.
     #[inline]
     pub(crate) fn new(values: &'a mut [i32]) -> Self {
-        Self { values, at: 0, stride: 1, step: None }
+        Self { values, at: 0, stride: 1, blobs: BlobSink::None, step: None, overflowed: false }
+    }
+
+    #[inline(always)]
+    pub(super) fn in_table(
+        lanes: (&'a mut [i32], usize),
+        blobs: (&'a mut Option<Arc<Vec<Blob>>>, usize),
+        stride: usize,
+    ) -> Self {
+        Self { at: lanes.1, stride, blobs: BlobSink::Table(blobs.0, blobs.1), ..Self::new(lanes.0) }
     }
 
     /// Fills the next lane.
@@ -168,10 +102,38 @@ impl<'a> Writer<'a> {
         self.at += self.stride;
     }
 
-    /// Fills the next `lanes` lanes with zero.
+    pub(super) fn blob(&mut self, bytes: &[u8]) {
+        self.overflowed |= bytes.len() > MAX_COLLECTION_BYTES;
+        match &mut self.blobs {
+            BlobSink::Table(Some(blobs), at) => {
+                let bytes = Some(bytes).filter(|it| (1..=MAX_COLLECTION_BYTES).contains(&it.len()));
+                if blobs[*at].as_deref() != bytes {
+                    Arc::make_mut(blobs)[*at] = bytes.map(Arc::from);
+                }
+                *at += self.stride;
+            }
+            BlobSink::Flat(out) => {
+                put_varint(out, bytes.len() as u32);
+                out.extend_from_slice(bytes);
+            }
+            BlobSink::Table(None, _) | BlobSink::None => {}
+        }
+    }
+
+    /// Fills the room for a value of this shape with nothing.
     #[inline]
-    pub fn pad(&mut self, lanes: usize) {
-        (0..lanes).for_each(|_| self.lane(0));
+    pub fn pad(&mut self, shape: Shape) {
+        (0..shape.lanes).for_each(|_| self.lane(0));
+        (0..shape.blobs).for_each(|_| self.blob(&[]));
+    }
+
+    /// Leaves a value of this shape in a table as it is.
+    #[inline(always)]
+    pub(super) fn skip(&mut self, shape: Shape) {
+        self.at += shape.lanes * self.stride;
+        if let BlobSink::Table(_, at) = &mut self.blobs {
+            *at += shape.blobs * self.stride;
+        }
     }
 
     /// Small numbers of either sign leave the second lane zero.
@@ -191,18 +153,30 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// Takes a value out of lanes.
+/// Takes a value out of lanes and blobs.
 pub struct Reader<'a> {
     values: &'a [i32],
     at: usize,
     stride: usize,
+    blobs: BlobSource<'a>,
     pub(crate) step: Option<Step>,
 }
 
 impl<'a> Reader<'a> {
+    /// For a value without blobs.
     #[inline]
     pub(crate) fn new(values: &'a [i32]) -> Self {
-        Self { values, at: 0, stride: 1, step: None }
+        Self { values, at: 0, stride: 1, blobs: BlobSource::Flat(&[]), step: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn in_table(
+        values: &'a [i32],
+        blobs: &'a [Blob],
+        row: usize,
+        stride: usize,
+    ) -> Self {
+        Self { values, at: row, stride, blobs: BlobSource::Table(blobs, row), step: None }
     }
 
     /// Takes the next lane.
@@ -213,10 +187,25 @@ impl<'a> Reader<'a> {
         value
     }
 
-    /// Passes over the next `lanes` lanes.
+    #[inline]
+    pub(super) fn blob(&mut self) -> &'a [u8] {
+        match &mut self.blobs {
+            BlobSource::Table(blobs, at) => {
+                *at += self.stride;
+                blobs[*at - self.stride].as_deref().unwrap_or_default()
+            }
+            BlobSource::Flat(bytes) => {
+                let len = take_varint(bytes) as usize;
+                bytes.split_off(..len.min(bytes.len())).unwrap_or_default()
+            }
+        }
+    }
+
+    /// Passes over a value of this shape.
     #[inline(always)]
-    pub fn skip(&mut self, lanes: usize) {
-        self.at += lanes * self.stride;
+    pub fn skip(&mut self, shape: Shape) {
+        self.at += shape.lanes * self.stride;
+        (0..shape.blobs).for_each(|_| _ = self.blob());
     }
 
     #[inline(always)]
@@ -231,4 +220,65 @@ impl<'a> Reader<'a> {
             None => R::from_ordered_bits(number),
         }
     }
+}
+
+/// Turns values of one shape into bytes and back: each lane as a varint, then the blobs. A value
+/// takes at least one byte, so a short blob cannot stand for a long list.
+pub(crate) struct Flat {
+    lanes: SmallVec<[i32; 16]>,
+    blobs: Vec<u8>,
+    step: Option<Step>,
+}
+
+impl Flat {
+    pub fn new(shape: Shape, step: Option<Step>) -> Self {
+        let lanes = shape.lanes.max(usize::from(shape.blobs == 0));
+        Self { lanes: SmallVec::from_elem(0, lanes), blobs: Vec::new(), step }
+    }
+
+    #[inline]
+    pub fn write(&mut self, out: &mut Vec<u8>, write: impl FnOnce(&mut Writer<'_>)) {
+        let blobs = BlobSink::Flat(&mut self.blobs);
+        write(&mut Writer { blobs, step: self.step, ..Writer::new(&mut self.lanes) });
+        self.lanes.iter().for_each(|lane| put_varint(out, (lane << 1 ^ lane >> 31) as u32));
+        out.append(&mut self.blobs);
+    }
+
+    /// Reads zeros past the end.
+    #[inline]
+    pub fn read<T>(&mut self, bytes: &mut &[u8], read: impl FnOnce(&mut Reader<'_>) -> T) -> T {
+        for lane in &mut self.lanes {
+            let zigzag = take_varint(bytes);
+            *lane = (zigzag >> 1) as i32 ^ -((zigzag & 1) as i32);
+        }
+        let mut from =
+            Reader { blobs: BlobSource::Flat(bytes), step: self.step, ..Reader::new(&self.lanes) };
+        let value = read(&mut from);
+        if let BlobSource::Flat(rest) = from.blobs {
+            *bytes = &bytes[bytes.len() - rest.len()..];
+        }
+        value
+    }
+}
+
+#[inline]
+fn put_varint(out: &mut Vec<u8>, mut value: u32) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+#[inline]
+fn take_varint(bytes: &mut &[u8]) -> u32 {
+    let mut value = 0;
+    for shift in (0..32).step_by(7) {
+        let byte = bytes.split_off_first().copied().unwrap_or(0);
+        value |= u32::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            break;
+        }
+    }
+    value
 }

@@ -13,6 +13,12 @@ pub trait Leaves {
     #[inline(always)]
     fn integer(&mut self, _: &mut i128, _: i128) {}
 
+    /// Whether this is the visit that runs rollback hooks.
+    #[inline(always)]
+    fn is_rollback(&self) -> bool {
+        false
+    }
+
     /// Visits a press.
     #[inline(always)]
     fn press(&mut self, _: &mut Press, _: Press) {}
@@ -136,7 +142,7 @@ pub(super) fn fits<F: Field>(value: &F, step: Option<Step>) -> bool {
     }
 
     let mut fits = Fits(step, true);
-    if F::FLOATS > 0 {
+    if F::SHAPE.floats > 0 {
         value.clone().leaves(value, &mut fits);
     }
     fits.1
@@ -159,6 +165,15 @@ impl Leaves for Round {
     #[inline(always)]
     fn float<R: Real>(&mut self, value: &mut R, _: R) {
         *value = R::narrow((value.widen() * self.0.per_unit + ROUNDER - ROUNDER) * self.0.size);
+    }
+}
+
+/// Runs the rollback hooks.
+pub(super) struct RolledBack;
+
+impl Leaves for RolledBack {
+    fn is_rollback(&self) -> bool {
+        true
     }
 }
 

@@ -1,34 +1,46 @@
 //! What a value must offer to be compared, blended and sent, and the policies that apply to it.
 //!
-//! On the wire a value is a fixed number of 32-bit *lanes*. Everything else that retick does to a
+//! On the wire a value is a fixed number of 32-bit *lanes*, and of *blobs* for what varies in size.
+//! Everything else that retick does to a
 //! value is a walk over its *leaves*: the floats, integers and presses inside it.
 
 mod blend;
+mod collections;
+mod custom;
 mod glam;
 mod input;
 mod lanes;
 mod leaves;
+mod ops;
 mod record;
+mod table;
 mod types;
 
 pub use blend::Blend;
 pub(crate) use blend::{blend, offset, shift};
-pub use input::{Cause, Input, Press};
+pub use custom::CustomField;
+pub(crate) use custom::field_as;
+pub use input::{Input, Press, Pressed};
 pub(crate) use input::{InputOps, PressId};
-pub(crate) use lanes::{Precision, ROWS, RowMask, Rows, RowsMut, Table, rows_of};
-pub use lanes::{Reader, Writer};
+pub(crate) use lanes::{Blob, Flat};
+pub use lanes::{Reader, Shape, Writer};
 pub use leaves::Leaves;
-pub use record::{Audience, FieldMask, Gather, Member, Policy, Record, Visitor};
-pub(crate) use record::{FieldInfo, RecordOps};
+pub(crate) use ops::{FieldInfo, RecordOps};
+pub use record::{Audience, FieldMask, Gather, Member, Policy, Record, Rollback, Visitor};
+pub(crate) use table::{
+    Precision, ROWS, RowMask, Rows, RowsMut, Table, is_same_blob, rows_of, rows_where,
+};
 pub use types::describe_variant;
-pub(crate) use types::field_as;
 
-/// A type that can be a field of a [`State`] or an [`Input`].
+/// A type that can be a field of a [`State`], an [`Effect`] or an [`Input`].
 ///
-/// Numbers, `bool`, [`Entity`](crate::Entity), [`PlayerId`](crate::PlayerId),
-/// [`Tick`](crate::Tick), and arrays, tuples and options of fields are fields. So are glam's vectors
-/// and quaternions, with the `glam032`, `glam033` or `glam034` feature. Derive it for your own
-/// structs and enums:
+/// - Numbers, `bool`, `char`, [`Entity`](crate::Entity), [`PlayerId`](crate::PlayerId),
+///   [`Tick`](crate::Tick) and [`Timer`](crate::Timer).
+/// - glam's vectors and quaternions, with the `glam032`, `glam033` or `glam034` feature.
+/// - Arrays, tuples, `Option` and `Arc` of fields.
+/// - `String`, `Vec`, `VecDeque`, `BTreeSet` and `BTreeMap`, except in an input.
+/// - Any [`CustomField`].
+/// - Your own structs and enums, by deriving it:
 ///
 /// ```
 /// #[derive(retick::Field, Clone, Default)]
@@ -42,16 +54,12 @@ pub(crate) use types::field_as;
     message = "`{Self}` cannot be replicated",
     label = "not a retick field",
     note = "add `#[derive(retick::Field, Clone)]` to `{Self}`, or keep it off the wire with `#[net(local)]`",
+    note = "for a `HashMap` or `HashSet`, write `BTreeMap` or `BTreeSet`: all peers must loop in one order",
     note = "glam's types need retick's `glam032`, `glam033` or `glam034` feature"
 )]
 pub trait Field: Clone + Send + Sync + 'static {
-    /// How many lanes `write` fills and `read` takes.
     #[doc(hidden)]
-    const LANES: usize;
-
-    /// How many floats `leaves` can visit.
-    #[doc(hidden)]
-    const FLOATS: usize;
+    const SHAPE: Shape;
 
     /// The type as the handshake spells it.
     #[doc(hidden)]
@@ -94,7 +102,11 @@ pub trait Field: Clone + Send + Sync + 'static {
 /// | `interpolate = angle` | The same for radians, the short way round. |
 /// | `interpolate = rotation` | The same for a quaternion. |
 /// | `interpolate = path` | Blends with your `fn(&T, &T, f32) -> T`. The fraction is negative when extrapolating. |
-/// | `to = owner` | Who receives the field: `all` (the default), `owner`, `others`, `predictors` or `server`. |
+/// | `to = owner` | Who receives the field: `all` (the default), `owner`, `others`, `predictors`, `server`, or `group(n)` for the owner and the players in that [group](crate::EntityMut::set_group). |
+/// | `notify` | A change makes an [`Event::Changed`](crate::Event::Changed). |
+/// | `rewind` | [`Sim::seen`](crate::Sim::seen) reads the field as a player saw it. |
+/// | `always_rollback` | A client's write shows at once even if it does not predict the entity, as for damage to an enemy. |
+/// | `never_rollback` | A rollback neither restores nor replays the field, and the field causes none. |
 /// | `local` | The field is rolled back but never sent. It can be of any `Clone` type. |
 ///
 /// | `#[net(..)]` on the struct | Meaning |
@@ -110,6 +122,24 @@ pub trait State: Record {
     #[doc(hidden)]
     const HOME: Home;
 }
+
+/// Something for the presentation that happens once, such as a sound or a spark.
+///
+/// [`Caused::emit`](crate::Caused::emit) sends one, and it arrives as an
+/// [`Event::Effect`](crate::Event::Effect). A field can take `#[net(step = 0.01)]`.
+///
+/// ```
+/// #[derive(retick::Effect, Clone, Default)]
+/// struct Bang {
+///     #[net(step = 0.01)]
+///     at: [f32; 2],
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an effect",
+    note = "add `#[derive(retick::Effect, Clone, Default)]` to `{Self}`"
+)]
+pub trait Effect: Record {}
 
 /// Which peers have a component.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,14 +1,13 @@
 //! The standard types that are fields.
 
-use super::{Field, Leaves, Reader, Writer};
-use crate::time::Tick;
+use super::{Field, Leaves, Reader, Shape, Writer, field_as};
+use crate::time::{Tick, Timer};
 use std::array;
 
 macro_rules! number {
     ($($number:ty: $lanes:literal, $put:ident, $carrier:ty;)*) => {$(
         impl Field for $number {
-            const LANES: usize = $lanes;
-            const FLOATS: usize = 0;
+            const SHAPE: Shape = Shape::lanes($lanes);
 
             fn describe() -> String {
                 stringify!($number).into()
@@ -55,8 +54,7 @@ number! {
 macro_rules! float {
     ($($float:ty: $lanes:literal, $put:ident;)*) => {$(
         impl Field for $float {
-            const LANES: usize = $lanes;
-            const FLOATS: usize = 1;
+            const SHAPE: Shape = Shape { floats: 1, ..Shape::lanes($lanes) };
 
             fn describe() -> String {
                 stringify!($float).into()
@@ -92,50 +90,13 @@ float! {
     f64: 2, wide;
 }
 
-/// Makes a type a field by converting it to and from another field.
-macro_rules! field_as {
-    ($type:ty, $name:expr, $carrier:ty, $to:expr, $from:expr) => {
-        impl $crate::field::Field for $type {
-            const LANES: usize = <$carrier as $crate::field::Field>::LANES;
-            const FLOATS: usize = <$carrier as $crate::field::Field>::FLOATS;
-
-            fn describe() -> String {
-                $name.into()
-            }
-
-            #[inline(always)]
-            fn same(&self, other: &Self) -> bool {
-                <$carrier>::same(&$to(*self), &$to(*other))
-            }
-
-            #[inline(always)]
-            fn write(&self, out: &mut $crate::field::Writer<'_>) {
-                <$carrier>::write(&$to(*self), out);
-            }
-
-            #[inline(always)]
-            fn read(from: &mut $crate::field::Reader<'_>) -> Self {
-                $from(<$carrier>::read(from))
-            }
-
-            #[inline(always)]
-            fn leaves(&mut self, other: &Self, visit: &mut impl $crate::field::Leaves) {
-                let mut carried: $carrier = $to(*self);
-                carried.leaves(&$to(*other), visit);
-                *self = $from(carried);
-            }
-        }
-    };
-}
-pub(crate) use field_as;
-
 field_as!(bool, "bool", u8, u8::from, |number| number != 0);
 field_as!(char, "char", u32, u32::from, |code| char::from_u32(code).unwrap_or_default());
 field_as!(Tick, "Tick", u64, |tick: Tick| tick.0, Tick);
+field_as!(Timer, "Timer", Tick, Timer::ends, Timer::until);
 
 impl<F: Field, const N: usize> Field for [F; N] {
-    const LANES: usize = N * F::LANES;
-    const FLOATS: usize = N * F::FLOATS;
+    const SHAPE: Shape = F::SHAPE.times(N);
 
     fn describe() -> String {
         format!("[{}; {N}]", F::describe())
@@ -170,8 +131,7 @@ impl<F: Field, const N: usize> Field for [F; N] {
 }
 
 impl<F: Field> Field for Option<F> {
-    const LANES: usize = 1 + F::LANES;
-    const FLOATS: usize = F::FLOATS;
+    const SHAPE: Shape = Shape::TAG.and(F::SHAPE);
 
     fn describe() -> String {
         format!("Option<{}>", F::describe())
@@ -190,14 +150,17 @@ impl<F: Field> Field for Option<F> {
         self.is_some().write(out);
         match self {
             Some(value) => value.write(out),
-            None => out.pad(F::LANES),
+            None => out.pad(F::SHAPE),
         }
     }
 
     #[inline]
     fn read(from: &mut Reader<'_>) -> Self {
-        let (present, value) = <(bool, F)>::read(from);
-        present.then_some(value)
+        if bool::read(from) {
+            return Some(F::read(from));
+        }
+        from.skip(F::SHAPE);
+        None
     }
 
     #[inline]
@@ -211,8 +174,7 @@ impl<F: Field> Field for Option<F> {
 macro_rules! tuple {
     ($($item:ident $index:tt),*) => {
         impl<$($item: Field),*> Field for ($($item,)*) {
-            const LANES: usize = 0 $(+ $item::LANES)*;
-            const FLOATS: usize = 0 $(+ $item::FLOATS)*;
+            const SHAPE: Shape = Shape::EMPTY$(.and($item::SHAPE))*;
 
             fn describe() -> String {
                 format!("({})", [$($item::describe()),*].join(", "))

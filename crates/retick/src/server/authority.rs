@@ -1,76 +1,176 @@
-//! The true world, and the game that advances it.
+//! The true world, the game that advances it, and what the host does to it.
 
 use super::faults::Faults;
+use crate::config::ServerConfig;
+use crate::field::Input;
 use crate::time::{Tick, TickRate};
-use crate::world::builtin::Seat;
-use crate::world::{Entity, Game, InputLog, Owner, PlayerId, Role, Sim, World};
+use crate::world::builtin::{EXCEPTIONS, Seat};
+use crate::world::{
+    Entity, EntityMut, Game, Gatherer, InputLog, Journal, Key, Owner, Past, PlayerId,
+};
+use crate::world::{Role, Scope, Sim, Terms, World, share_inputs};
 use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+pub(super) type Hook<G> = Box<dyn FnMut(&Sim<'_, G>, &mut Bots<<G as Game>::Input>) + Send>;
+pub(super) type Command<G> = Box<dyn FnOnce(&Sim<'_, G>) + Send>;
+
+/// The players that the server's host plays, as [`Server::on_tick`](crate::Server::on_tick) sees
+/// them.
+pub struct Bots<I>(pub(super) BTreeMap<PlayerId, (Gatherer<I>, InputLog<I>)>);
+
+impl<I: Input> Bots<I> {
+    /// The bots, in ascending order.
+    pub fn players(&self) -> Vec<PlayerId> {
+        self.0.keys().copied().collect()
+    }
+
+    /// Gives a bot its input for this tick. What it holds lasts until the next call. Does nothing
+    /// for a player who is not a bot.
+    pub fn drive(&mut self, bot: PlayerId, input: I) {
+        if let Some((gatherer, _)) = self.0.get_mut(&bot) {
+            // A bot sees the present, so the latest time is asked for.
+            gatherer.add_frame(Duration::ZERO, Duration::ZERO, input, Tick(u64::MAX).into());
+        }
+    }
+}
 
 pub(super) struct Authority<G: Game> {
     pub game: G,
     pub world: World,
     /// The last tick that has run.
     pub tick: Tick,
-    pub rate: TickRate,
+    pub journal: Journal,
+    pub past: Past,
     pub faults: Faults,
+    pub bots: Bots<G::Input>,
+    pub hook: Option<Hook<G>>,
+    pub commands: BTreeMap<Tick, Vec<Command<G>>>,
     /// The world as `tick` left it, without the edits since.
     previous: World,
-    last_id: Cell<u64>,
+    secret: Key,
+    secret_draws: Cell<u64>,
     /// Empty between ticks.
     inputs: Vec<(PlayerId, G::Input)>,
 }
 
 impl<G: Game> Authority<G> {
-    pub fn new(game: G, empty: World, tick: Tick, rate: TickRate) -> Self {
+    pub fn new(game: G, empty: World, config: &ServerConfig) -> Self {
+        // The standard library seeds its hashers from the operating system.
+        let unguessable = || Key(RandomState::new().hash_one(0), RandomState::new().hash_one(1));
+        let secret =
+            config.seed.map_or_else(unguessable, |seed| Key(seed as u64, (seed >> 64) as u64));
+        let rate = TickRate(config.tick_rate);
+        let terms = Terms {
+            key: secret.derive(0),
+            max_rewind_ticks: rate.whole_ticks(config.max_rewind) as u32,
+        };
         let mut authority = Self {
             game,
-            faults: Faults::new(&empty.schema),
+            faults: Faults::default(),
             previous: empty.clone(),
             world: empty,
-            tick,
-            rate,
-            last_id: Cell::new(0),
+            tick: config.start_tick,
+            journal: Journal::new(terms, rate),
+            past: Past::default(),
+            bots: Bots(BTreeMap::new()),
+            hook: None,
+            commands: BTreeMap::new(),
+            secret: secret.derive(1),
+            secret_draws: Cell::new(0),
             inputs: Vec::new(),
         };
-        authority.edit(G::start);
+        authority.start();
         authority
+    }
+
+    fn start(&mut self) {
+        self.edit(|game, sim| {
+            sim.scope.world.create(Entity::WORLD);
+            game.start(sim);
+        });
+        self.bots.players().into_iter().for_each(|bot| self.join(bot));
+    }
+
+    /// Starts afresh with another game. Ticks and the server's ids count on.
+    pub fn change_level(&mut self, game: G) {
+        let empty = World::new(&self.world.schema);
+        (self.game, self.previous, self.world, self.past) =
+            (game, empty.clone(), empty, Past::default());
+        // Another key gives each cause other ids.
+        self.journal.terms.key = self.journal.terms.key.derive(0);
+        self.journal.effects.get_mut().clear();
+        self.commands.clear();
+        self.start();
     }
 
     /// Changes the world as part of the next tick.
     pub fn edit<R>(&mut self, edit: impl FnOnce(&G, &Sim<'_, G>) -> R) -> R {
-        let sim = Sim {
+        let role =
+            Role::Server { past: &self.past, secret: self.secret, draws: &self.secret_draws };
+        let scope = Scope {
             world: &self.world,
             previous: &self.previous,
-            inputs: &self.inputs,
             tick: self.tick + 1,
-            rate: self.rate,
-            role: Role::Server { last_id: &self.last_id },
+            journal: &self.journal,
+            role,
         };
-        let result = edit(&self.game, &sim);
-        self.world.snap(|entity, component, fields| self.faults.note(entity, component, fields));
+        let result = edit(&self.game, &Sim { scope, inputs: &self.inputs });
+        let schema = self.world.schema.clone();
+        self.world.snap(|entity, id, fields| {
+            self.faults.note(entity, &schema.components[id].fields, fields)
+        });
         result
     }
 
-    /// `players` ascend.
     pub fn run_tick<'a>(
         &mut self,
-        players: impl Iterator<Item = (PlayerId, &'a mut InputLog<G::Input>)>,
+        clients: impl Iterator<Item = (PlayerId, &'a mut InputLog<G::Input>)>,
     ) {
         let tick = self.tick + 1;
-        for (player, log) in players {
-            self.inputs.push((player, log.consume(&self.game, &self.world, player, tick)));
+        self.let_the_outside_in(tick);
+        let mut consume = |player, log: &mut InputLog<G::Input>| {
+            self.inputs.push((
+                player,
+                log.consume(&self.game, (&self.world, &self.journal), player, tick),
+            ));
             log.forget_before(tick);
+        };
+        clients.for_each(|(player, log)| consume(player, log));
+        for (&bot, (gatherer, log)) in &mut self.bots.0 {
+            log.push(tick, gatherer.take_tick());
+            consume(bot, log);
         }
+        self.inputs.sort_unstable_by_key(|(player, _)| *player);
+        share_inputs(&self.world, &mut self.inputs);
         self.edit(G::tick);
         self.inputs.clear();
+        self.journal.end_tick();
         self.previous.clone_from(&self.world);
         self.tick = tick;
     }
 
+    fn let_the_outside_in(&mut self, tick: Tick) {
+        while let Some(due) = self.commands.first_entry().filter(|first| *first.key() <= tick) {
+            due.remove().into_iter().for_each(|command| self.edit(|_, sim| command(sim)));
+        }
+        if let Some(mut hook) = self.hook.take() {
+            let mut bots = std::mem::replace(&mut self.bots, Bots(BTreeMap::new()));
+            self.edit(|_, sim| hook(sim, &mut bots));
+            (self.hook, self.bots) = (Some(hook), bots);
+        }
+    }
+
+    pub fn add_bot(&mut self, bot: PlayerId) {
+        self.bots.0.insert(bot, (Gatherer::default(), InputLog::new(self.journal.rate)));
+        self.join(bot);
+    }
+
     pub fn join(&mut self, player: PlayerId) {
         self.edit(|game, sim| {
-            sim.world.spawn(Entity::seat(player));
-            sim.entity(Entity::seat(player)).insert(Seat::default()).owned_by(player);
+            EntityMut::spawn(&sim.scope, Entity::seat(player), Seat::default()).owned_by(player);
             game.joined(sim, player);
         });
     }
@@ -81,6 +181,10 @@ impl<G: Game> Authority<G> {
             game.left(sim, player);
             let owned = sim.iter::<Owner>().filter(|(_, owner)| owner.player == player);
             owned.for_each(|(entity, _)| sim.despawn(entity));
+            let exceptional = sim.scope.world.columns[EXCEPTIONS].ids().clone();
+            exceptional
+                .iter()
+                .for_each(|entity| _ = sim.entity(entity).except(|it| it.forget(player)));
         });
     }
 }

@@ -1,11 +1,11 @@
 //! The server's blocks: who is in which, and their frames.
 
 use super::faults::Faults;
-use crate::field::{FieldMask, Precision, RowMask, Table};
+use crate::field::{FieldMask, Precision, RowMask, Table, rows_of};
 use crate::time::Tick;
 use crate::wire::segment::{self, Baselines};
 use crate::wire::{Frame, Frames, Layout, Members, Store};
-use crate::world::{ComponentId, Cursor, Entity, Map, PlayerId, Schema, World};
+use crate::world::{ComponentId, Entity, Map, PlayerId, RowWrite, Schema, World};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut, Range};
 use triomphe::Arc;
@@ -36,8 +36,10 @@ pub(super) struct Kind {
     pub store: Store,
     pub viewers: Viewers,
     pub precision: Precision,
-    pub parts: SmallVec<[(ComponentId, FieldMask); 6]>,
+    pub parts: Parts,
 }
+
+pub(super) type Parts = SmallVec<[(ComponentId, FieldMask); 6]>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Placement {
@@ -68,14 +70,15 @@ impl Block {
         &mut self,
         world: &World,
         component: ComponentId,
-        rows: &[(Cursor, usize)],
+        rows: &[RowWrite],
         faults: &mut Faults,
     ) {
         let Members { layout, ids, .. } = &*self.members;
         let Some(part) = layout.part(component) else { return };
-        let out = self.table.rows_mut(part.lane, part.fields, layout.precision);
-        world.columns[component]
-            .write(rows, out, &mut |row, bad| faults.note(ids[row], component, bad));
+        let out = self.table.rows_mut(part.before, part.fields, layout.precision);
+        world.columns[component].write(rows, out, &mut |row, bad| {
+            faults.note(ids[row], &world.schema.components[component].fields, bad)
+        });
     }
 }
 
@@ -91,6 +94,9 @@ pub(super) struct Blocks {
     /// The blocks opened in this round. A round is one publication and its snapshots.
     pub opened: Vec<BlockId>,
     written: Vec<BlockId>,
+    /// The rows of one component that wait to be written, by block, and the blocks that have any.
+    queues: Vec<Vec<RowWrite>>,
+    queued: Vec<BlockId>,
     /// The blocks whose `needed` is set.
     visited: Vec<BlockId>,
     segments: Vec<u8>,
@@ -106,6 +112,8 @@ impl Blocks {
             max_rows,
             opened: Vec::new(),
             written: Vec::new(),
+            queues: Vec::new(),
+            queued: Vec::new(),
             visited: Vec::new(),
             segments: Vec::new(),
         }
@@ -123,12 +131,49 @@ impl Blocks {
 
     /// The block, which is going to get a frame if its lanes or members change.
     #[inline]
-    pub fn write(&mut self, id: BlockId) -> &mut Block {
+    fn write(&mut self, id: BlockId) -> &mut Block {
         let block = self.blocks[id as usize].as_mut().expect("a placement's block is open");
         if !std::mem::replace(&mut block.written, true) {
             self.written.push(id);
         }
         block
+    }
+
+    #[inline]
+    pub fn queue(&mut self, id: BlockId, write: RowWrite) {
+        let queue = &mut self.queues[id as usize];
+        if queue.is_empty() {
+            self.queued.push(id);
+        }
+        queue.push(write);
+    }
+
+    /// Writes the queued rows, and adds to `woken` those that were at rest and have moved.
+    pub fn write_queued(
+        &mut self,
+        world: &World,
+        component: ComponentId,
+        faults: &mut Faults,
+        woken: &mut Vec<(Entity, BlockId)>,
+    ) {
+        let stepped = world.schema.components[component].stepped;
+        while let Some(id) = self.queued.pop() {
+            let mut rows = std::mem::take(&mut self.queues[id as usize]);
+            let block = self.write(id);
+            block.fill(world, component, &rows, faults);
+            let stepped =
+                block.members.layout.part(component).map_or(0, |part| part.fields & stepped);
+            if stepped != 0 && block.kind.store == Store::Interpolated {
+                let stirred = rows
+                    .iter()
+                    .fold(0, |all, it| all | RowMask::from(it.changed & stepped != 0) << it.row);
+                block.stirred |= stirred;
+                let resting = if block.kind.precision == Precision::Exact { stirred } else { 0 };
+                woken.extend(rows_of(resting).map(|row| (block.members.ids[row], id)));
+            }
+            rows.clear();
+            self.queues[id as usize] = rows;
+        }
     }
 
     fn is_full(&self, id: BlockId) -> bool {
@@ -147,7 +192,7 @@ impl Blocks {
         (members.ids[row], members.since[row]) = (entity, tick);
         if row == block.table.width() {
             let narrow = std::mem::take(&mut block.table);
-            block.table.copy_from(&narrow, members.layout.lanes, row + Table::WIDTH_STEP);
+            block.table.copy_from(&narrow, members.layout.shape, row + Table::WIDTH_STEP);
         }
         if self.is_full(id) {
             self.roomy.get_mut(kind).and_then(Vec::pop);
@@ -158,10 +203,11 @@ impl Blocks {
     fn open(&mut self, schema: &Schema, kind: &Kind, tick: Tick) -> BlockId {
         let layout = Layout::new(schema, kind.precision, kind.parts.iter().copied());
         let mut table = Table::default();
-        table.reset(layout.lanes, Table::WIDTH_STEP);
+        table.reset(layout.shape, Table::WIDTH_STEP);
         let id = self.free.pop().unwrap_or_else(|| {
             self.blocks.push(None);
             self.changed.push(tick);
+            self.queues.push(Vec::new());
             self.ids().end - 1
         });
         self.blocks[id as usize] = Some(Block {
@@ -212,7 +258,7 @@ impl Blocks {
             let changed = last.map_or(RowMask::MAX, |last| table.differing_rows(&last.table));
             if changed != 0 || last.is_some_and(|last| !Arc::ptr_eq(&last.members, members)) {
                 let (mut copy, members) = (block.frames.take_spare(), members.clone());
-                copy.copy_from(table, members.layout.lanes, table.width());
+                copy.copy_from(table, members.layout.shape, table.width());
                 block.frames.insert(Frame { tick, through: tick, members, table: copy, changed });
                 self.changed[id as usize] = tick;
                 self.keep(id, tick);

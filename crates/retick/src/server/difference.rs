@@ -18,29 +18,29 @@ pub(super) fn find(publisher: &Publisher, player: PlayerId, view: &View) -> Opti
     let mut entities: Vec<_> = world.columns[ALIVE].ids().iter().chain(view.entities()).collect();
     entities.sort_unstable();
     entities.dedup();
-    entities.into_iter().filter(|entity| !entity.is_seat()).find_map(|entity| {
-        let differs = |what: String| Some(Difference { entity, what });
-        let kind = match (publisher.kind_for(entity, player), view.contains(entity)) {
-            (None, false) => return None,
-            (None, true) => return differs("the client still shows it".into()),
-            (Some(_), false) => return differs("the client lacks it".into()),
-            (Some(kind), true) => kind,
-        };
-        world.schema.replicated().find_map(|(id, all)| {
-            let (name, shown) = (all.name, &view.columns[id]);
-            let Some(&(_, fields)) = kind.parts.iter().find(|part| part.0 == id) else {
-                return shown
-                    .slot(entity)
-                    .and_then(|_| differs(format!("the client still shows `{name}`")));
+    entities.into_iter().filter(|entity| !entity.is_seat() && !entity.is_client_only()).find_map(
+        |entity| {
+            let differs = |what: String| Some(Difference { entity, what });
+            let kind = match (publisher.kind_for(entity, player), view.contains(entity)) {
+                (None, false) => return None,
+                (None, true) => return differs("the client still shows it".into()),
+                (Some(_), false) => return differs("the client lacks it".into()),
+                (Some(kind), true) => kind,
             };
-            let (column, precision) = (&*world.columns[id], kind.precision);
-            match shown
-                .difference(entity, Truth { column, fields, lanes: all.lanes(fields), precision })
-            {
-                None => differs(format!("the client lacks `{name}`")),
-                Some(0) => None,
-                Some(wrong) => differs(format!("`{name}.{}` differs", all.first_name(wrong))),
-            }
-        })
-    })
+            world.schema.replicated().find_map(|(id, all)| {
+                let (name, shown) = (all.name, &view.columns[id]);
+                let Some(&(_, fields)) = kind.parts.iter().find(|part| part.0 == id) else {
+                    return shown
+                        .slot(entity)
+                        .and_then(|_| differs(format!("the client still shows `{name}`")));
+                };
+                let (column, precision) = (&*world.columns[id], kind.precision);
+                match shown.difference(entity, Truth { column, fields, precision }) {
+                    None => differs(format!("the client lacks `{name}`")),
+                    Some(0) => None,
+                    Some(wrong) => differs(format!("`{name}.{}` differs", all.first_name(wrong))),
+                }
+            })
+        },
+    )
 }

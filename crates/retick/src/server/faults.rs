@@ -2,37 +2,23 @@
 
 use super::ServerEvent;
 use crate::field::{FieldMask, rows_of};
-use crate::world::{ComponentId, Entity, Schema};
+use crate::world::{Entity, Fields};
+use std::collections::BTreeSet;
 
 /// Reports each field once, because a bad value tends to stay for every later tick.
+#[derive(Default)]
 pub(super) struct Faults {
-    /// By component.
-    reported: Vec<FieldMask>,
-    new: Vec<(Entity, ComponentId, FieldMask)>,
+    reported: BTreeSet<(&'static str, &'static str)>,
+    pub new: Vec<ServerEvent>,
 }
 
 impl Faults {
-    pub fn new(schema: &Schema) -> Self {
-        Self { reported: vec![0; schema.components.len()], new: Vec::new() }
-    }
-
-    #[inline]
-    pub fn note(&mut self, entity: Entity, component: ComponentId, fields: FieldMask) {
-        if fields != 0 && fields & !self.reported[component] != 0 {
-            self.new.push((entity, component, fields & !self.reported[component]));
-            self.reported[component] |= fields;
-        }
-    }
-
-    pub fn report(&mut self, schema: &Schema, events: &mut Vec<ServerEvent>) {
-        for (entity, component, faulty) in self.new.drain(..) {
-            let fields = &schema.components[component].fields;
-            let names = rows_of(faulty).map(|field| (fields.name, fields.list[field].name));
-            events.extend(names.map(|(component, field)| ServerEvent::BadValue {
-                entity,
-                component,
-                field,
-            }));
+    #[cold]
+    pub fn note(&mut self, entity: Entity, of: &Fields, faulty: FieldMask) {
+        for field in rows_of(faulty).map(|field| of.list[field].name) {
+            if self.reported.insert((of.name, field)) {
+                self.new.push(ServerEvent::BadValue { entity, component: of.name, field });
+            }
         }
     }
 }

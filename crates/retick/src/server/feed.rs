@@ -4,12 +4,14 @@
 //! newest frame the client has not acknowledged, built on frames that it has.
 
 use super::blocks::Blocks;
+use super::notices::Notices;
 use super::packets::{Carried, InFlight, Output, Sent};
 use super::publish::Publisher;
 use super::subscriptions::Subscriptions;
 use crate::limits::{MAX_BACKLOG, MAX_BLOCKS};
 use crate::time::Tick;
 use crate::wire::Outbox;
+use crate::wire::notice::Notice;
 use crate::wire::snapshot::{Echo, Head, News, Packer, Position};
 use crate::world::PlayerId;
 use std::ops::Range;
@@ -19,6 +21,7 @@ pub(super) struct Round<'a> {
     pub publisher: &'a mut Publisher,
     pub outbox: &'a mut Outbox<PlayerId>,
     pub scratch: &'a mut Scratch,
+    pub effects: &'a [Notice],
     pub tick: Tick,
     /// Packets from before this tick are given up on.
     pub horizon: Tick,
@@ -36,9 +39,9 @@ pub(super) struct Scratch {
 /// What the client has acknowledged, and what it has yet to.
 struct Knowledge {
     subscriptions: Subscriptions,
+    notices: Notices,
     /// The newest tick that it has acknowledged, or the one at which it joined.
     heard: Tick,
-    head: Head,
 }
 
 pub(super) struct Feed {
@@ -54,8 +57,8 @@ impl Feed {
     pub fn new(player: PlayerId, tick: Tick) -> Self {
         let client = Knowledge {
             subscriptions: Subscriptions::default(),
+            notices: Notices::default(),
             heard: tick,
-            head: Head::default(),
         };
         Self { player, client, offered: None, in_step: false, in_flight: InFlight::default() }
     }
@@ -65,65 +68,68 @@ impl Feed {
     }
 
     pub fn is_over_limit(&self) -> bool {
-        self.client.head.notices.len() > MAX_BACKLOG
-            || self.client.subscriptions.span() > MAX_BLOCKS
+        self.client.notices.len() > MAX_BACKLOG || self.client.subscriptions.span() > MAX_BLOCKS
     }
 
-    /// `runs` descend.
-    pub fn acknowledge(&mut self, runs: &[Range<u64>]) {
-        self.in_flight.acknowledge(runs, |sent, carried| self.client.received(sent, carried));
+    /// `runs` descend. `next` is the tick of the next snapshot.
+    pub fn acknowledge(&mut self, runs: &[Range<u64>], notices: Option<u64>, next: Tick) {
+        self.client.notices.acknowledge(notices.unwrap_or(0));
+        self.in_flight.acknowledge(runs, |sent, carried| self.client.received(sent, carried, next));
     }
 
-    /// Returns false if nothing was on the bulk channel.
-    pub fn bulk_done(&mut self, applied: bool) -> bool {
-        let Some((sent, carried)) = self.in_flight.bulk.pop_front() else { return false };
+    /// `None` if nothing was on the bulk channel.
+    pub fn bulk_done(&mut self, applied: bool, next: Tick) -> Option<()> {
+        let (sent, carried) = self.in_flight.bulk.pop_front()?;
         self.client.mark_in_bulk(&carried, false);
         if applied {
-            self.client.received(sent, carried.iter());
+            // Whether the client took its notices is for a report to say.
+            self.client.received(Sent { notices: None, ..sent }, carried.iter(), next);
         }
-        true
+        Some(())
     }
 
     /// Queues this round's snapshot, and returns its size.
-    pub fn send(&mut self, round: &mut Round<'_>, input: Option<Tick>, echo: Option<Echo>) -> u64 {
+    pub fn send(
+        &mut self,
+        round: &mut Round<'_>,
+        newest_input: Option<Tick>,
+        echo: Option<Echo>,
+    ) -> u64 {
         // The client knows nothing of an entity that was born after its last snapshot.
-        let moves = round.publisher.moves.iter().filter(|moved| Some(moved.born) <= self.offered);
-        self.client
-            .head
-            .notices
-            .extend(moves.flat_map(|moved| moved.notices(self.player, round.tick)));
+        self.client.notices.extend(round.publisher.departures(self.player, self.offered));
         self.in_flight.drop_while(|_, sent| sent.tick < round.horizon);
 
         // A silent client gets only a head. Its answer to one starts the rest again.
         let listening = self.client.heard >= round.horizon;
         round.scratch.behind.clear();
         if listening {
+            self.client.notices.extend(round.effects.iter().cloned());
             self.subscribe(&round.publisher.blocks, round.tick);
             self.client.subscriptions.behind(&round.publisher.blocks, &mut round.scratch.behind);
         }
         self.in_step = listening;
 
         let in_bulk = self.in_flight.bulk.len();
-        (self.client.head.newest_input, self.client.head.echo) = (input, echo);
-        self.client.head.bulk_pending = in_bulk > 0;
-        let bytes = self.write(round, listening);
-        for (_, carried) in self.in_flight.bulk.range(in_bulk..) {
+        let bytes = self
+            .write(round, Head { newest_input, echo, bulk_pending: in_bulk > 0, notices: None });
+        for (sent, carried) in self.in_flight.bulk.range(in_bulk..) {
             self.client.mark_in_bulk(carried, true);
+            sent.notices.inspect(|_| self.client.notices.sent_reliably());
         }
         bytes
     }
 
-    fn write(&mut self, round: &mut Round<'_>, listening: bool) -> u64 {
+    fn write(&mut self, round: &mut Round<'_>, head: Head<&[Notice]>) -> u64 {
         let (tick, Scratch { packet, behind }) = (round.tick, &mut *round.scratch);
         let (blocks, schema) = (&mut round.publisher.blocks, &*round.publisher.world.schema);
-        let turn = round.partial.then(|| self.longest_waiting(behind));
+        let (turn, sequence) =
+            (round.partial.then(|| self.longest_waiting(behind)), self.next_sequence());
 
         let notices =
-            listening && self.in_flight.bulk.iter().all(|(sent, _)| sent.notices.is_none());
-        let head = &self.client.head;
-        let sent =
-            Sent { tick, notices: notices.then(|| head.first_notice + head.notices.len() as u64) };
-        let packer = Packer::new(packet, tick, self.next_sequence(), head, notices);
+            self.in_step && self.in_flight.bulk.iter().all(|(sent, _)| sent.notices.is_none());
+        let sent = Sent { tick, notices: notices.then(|| self.client.notices.total()) };
+        let head = Head { notices: notices.then(|| self.client.notices.next_window()), ..head };
+        let packer = Packer::new(packet, tick, sequence, &head);
         let (in_flight, outbox) = (&mut self.in_flight, &mut *round.outbox);
         let mut out = Output { packer, sent, in_flight, outbox, player: self.player, bytes: 0 };
 
@@ -140,15 +146,12 @@ impl Feed {
             if subscription.in_bulk || turn.is_some_and(|turn| turn != Some(at)) {
                 out.push(at, News::Starved, None);
             } else {
-                out.push(
-                    at,
-                    News::Segment(blocks.segment(block, baselines, (schema, tick))),
-                    Some(frame),
-                );
+                let segment = blocks.segment(block, baselines, (schema, tick));
+                out.push(at, News::Segment(segment), Some(frame));
                 subscription.sent.get_or_insert((frame, tick)).1 = tick;
             }
         }
-        out.flush(listening);
+        out.flush(self.in_step);
         out.bytes
     }
 
@@ -173,12 +176,10 @@ impl Feed {
 }
 
 impl Knowledge {
-    fn received<'a>(&mut self, sent: Sent, carried: impl Iterator<Item = &'a Carried>) {
+    fn received<'a>(&mut self, sent: Sent, carried: impl Iterator<Item = &'a Carried>, next: Tick) {
         self.heard = self.heard.max(sent.tick);
         carried.for_each(|&(at, frame)| self.subscriptions.acknowledge(at, frame));
-        let known = sent.notices.unwrap_or(0).saturating_sub(self.head.first_notice);
-        self.head.notices.drain(..known as usize);
-        self.head.first_notice += known;
+        sent.notices.inspect(|&total| self.notices.check(total, sent.tick, next));
     }
 
     fn mark_in_bulk(&mut self, carried: &[Carried], in_bulk: bool) {

@@ -1,59 +1,42 @@
 //! The authority: runs the game for real, and tells each client what happened.
 
+mod admit;
+mod audience;
 mod authority;
 mod blocks;
 mod difference;
+mod event;
 mod faults;
 mod feed;
+mod notices;
 mod pace;
 mod packets;
 mod peer;
 mod publish;
 mod subscriptions;
 
+pub use authority::Bots;
 pub use difference::Difference;
+pub use event::ServerEvent;
 pub use peer::PlayerStats;
 
 use crate::config::{ConfigError, ServerConfig};
-use crate::limits::{HANDSHAKE_TIMEOUT, HISTORY, INPUT_WINDOW, MAX_CLIENT_MESSAGE_BYTES};
+use crate::field::FieldMask;
+use crate::limits::{HISTORY, INPUT_WINDOW, MAX_CLIENT_MESSAGE_BYTES, MAX_EFFECT_BYTES};
 use crate::time::{Tick, TickRate};
-use crate::wire::message::{self, ToClient, ToServer};
+use crate::wire::message::{self, ToClient};
+use crate::wire::notice::{Notice, What};
 use crate::wire::report::Report;
 use crate::wire::{Channel, DisconnectReason, Dropped, Outbox};
-use crate::world::{Entity, Game, PlayerId, Schema, Sim, View, World};
+use crate::world::{Entity, Game, Level, PlayerId, Schema, Sim, View, World};
 use authority::Authority;
-use feed::{Feed, Round, Scratch};
+use feed::{Round, Scratch};
 use pace::Pace;
-use peer::{Arrival, Peer};
+use peer::{Arrival, Peer, Stage};
 use publish::Publisher;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// Something that the server's host may want to know.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum ServerEvent {
-    /// A player has completed the handshake.
-    Joined(PlayerId),
-    /// A player who had joined is gone.
-    Left(PlayerId, DisconnectReason),
-    /// A connection ended before it completed the handshake.
-    Refused(PlayerId, DisconnectReason),
-    /// The server was not updated, or too slow, for longer than it can make up. The game has lost
-    /// this much time.
-    FellBehind(Duration),
-    /// A field is NaN, or too large for its `step` or `snap`. Where it is rounded, NaN becomes zero
-    /// and excess is clamped. Each field is reported once.
-    BadValue {
-        /// The first entity that had such a value.
-        entity: Entity,
-        /// The name of the component.
-        component: &'static str,
-        /// The name of the field.
-        field: &'static str,
-    },
-}
 
 /// Runs a game for real.
 ///
@@ -84,7 +67,10 @@ pub struct Server<G: Game> {
     authority: Authority<G>,
     publisher: Publisher,
     pace: Pace,
-    partial_snapshots: bool,
+    config: ServerConfig,
+    level: Level,
+    /// Counts the changes of level.
+    epoch: u32,
     peers: BTreeMap<PlayerId, Peer<G::Input>>,
     next_player: PlayerId,
     input_lanes: usize,
@@ -114,9 +100,11 @@ impl<G: Game> Server<G> {
             input_lanes: empty.schema.input_lanes(),
             input_window_ticks: rate.whole_ticks(INPUT_WINDOW),
             publisher: Publisher::new(empty.clone(), tick, rate, config.partial_snapshots),
-            authority: Authority::new(game, empty, tick, rate),
+            level: game.level(),
+            epoch: 0,
+            authority: Authority::new(game, empty, &config),
             pace: Pace::new(rate),
-            partial_snapshots: config.partial_snapshots.is_some(),
+            config,
             peers: BTreeMap::new(),
             next_player: PlayerId(0),
             report: Report::new(),
@@ -135,40 +123,61 @@ impl<G: Game> Server<G> {
         self.events.extend((!lost.is_zero()).then_some(ServerEvent::FellBehind(lost)));
         let due = self.pace.take_due(now);
         for _ in 0..due {
-            let joined = self.peers.iter_mut().filter(|(_, peer)| peer.joined);
-            self.authority.run_tick(joined.map(|(&player, peer)| (player, &mut peer.inputs)));
+            let peers = self.peers.iter_mut();
+            self.authority
+                .run_tick(peers.filter_map(|(&id, peer)| Some((id, &mut peer.playing()?.inputs))));
         }
         if due > 0 {
             self.send_snapshots(now);
             self.enforce_limits(now);
         }
         events.append(&mut self.events);
-        self.authority.faults.report(&self.authority.world.schema, events);
+        events.append(&mut self.authority.faults.new);
     }
 
     fn send_snapshots(&mut self, now: Duration) {
-        let Authority { world, tick, rate, faults, .. } = &mut self.authority;
+        let effects = self.take_effects();
+        let Authority { world, tick, journal, past, faults, .. } = &mut self.authority;
+        past.record(world, *tick, journal.terms.max_rewind_ticks);
+        self.publisher.restructured.append(journal.entities.get_mut());
         self.publisher.publish(world, *tick, faults);
         let mut round = Round {
             publisher: &mut self.publisher,
             outbox: &mut self.outbox,
             scratch: &mut self.scratch,
+            effects: &effects,
             tick: *tick,
-            horizon: *tick - rate.whole_ticks(HISTORY),
-            partial: self.partial_snapshots,
+            horizon: *tick - journal.rate.whole_ticks(HISTORY),
+            partial: self.config.partial_snapshots.is_some(),
         };
         self.peers.values_mut().for_each(|peer| peer.send_snapshot(now, &mut round));
         self.publisher.end_round();
     }
 
-    fn enforce_limits(&mut self, now: Duration) {
-        let offenders = self.peers.iter().filter_map(|(&player, peer)| {
-            if !peer.joined && now.saturating_sub(peer.connected_at) > HANDSHAKE_TIMEOUT {
-                return Some((player, DisconnectReason::HandshakeTimeout));
+    /// Gives the effects to the host, and encodes them once for all clients.
+    fn take_effects(&mut self) -> Vec<Notice> {
+        let Authority { world, journal, faults, .. } = &mut self.authority;
+        let (mut notices, mut bytes) = (Vec::new(), Vec::new());
+        for effect in journal.effects.get_mut().drain(..) {
+            let kind = &world.schema.effects[effect.kind];
+            bytes.clear();
+            let mut faulty =
+                (kind.encode)(&effect.value, kind.fields.shape(FieldMask::MAX), &mut bytes);
+            if bytes.len() <= MAX_EFFECT_BYTES {
+                let what = What::Effect { kind: effect.kind, bytes: bytes[..].into() };
+                notices.push(Notice { tick: effect.tick, id: effect.id.0, what });
+            } else {
+                faulty |= kind.fields.mask(|field| field.shape.blobs > 0 || field.shape.lanes > 4);
             }
-            let backlog = peer.feed.as_ref().is_some_and(Feed::is_over_limit);
-            backlog.then_some((player, DisconnectReason::Backlog))
-        });
+            faults.note(Entity::NONE, &kind.fields, faulty);
+            self.events.push(ServerEvent::Effect(effect));
+        }
+        notices
+    }
+
+    fn enforce_limits(&mut self, now: Duration) {
+        let offenders =
+            self.peers.iter().filter_map(|(&player, peer)| Some((player, peer.offence(now)?)));
         for (player, reason) in offenders.collect::<Vec<_>>() {
             self.disconnect(player, reason);
         }
@@ -181,24 +190,31 @@ impl<G: Game> Server<G> {
 
     /// Registers a new connection. Its player joins once the handshake is done.
     pub fn connect(&mut self, now: Duration) -> PlayerId {
-        let player = self.next_player;
-        self.next_player.0 = player.0.checked_add(1).expect("fewer than 2^32 connections");
-        self.peers.insert(player, Peer::new(now, self.authority.rate));
+        let player = self.new_player();
+        self.peers
+            .insert(player, Peer { stage: Stage::Greeting(now), stats: PlayerStats::default() });
         player
     }
 
-    /// Ends a connection, and queues a last message that tells the client why. Does nothing if it
-    /// has ended already.
+    fn new_player(&mut self) -> PlayerId {
+        let next = self.next_player.0.checked_add(1).expect("fewer than 2^32 players");
+        std::mem::replace(&mut self.next_player, PlayerId(next))
+    }
+
+    /// Ends a connection, and queues a last message that tells the client why. It also removes a
+    /// bot. Does nothing if the player has gone already.
     pub fn disconnect(&mut self, player: PlayerId, reason: DisconnectReason) {
         self.send(player, &ToClient::Goodbye(reason.clone()));
-        match self.peers.remove(&player) {
-            Some(Peer { joined: true, .. }) => {
-                self.authority.leave(player);
-                self.events.push(ServerEvent::Left(player, reason));
-            }
-            Some(_) => self.events.push(ServerEvent::Refused(player, reason)),
-            None => {}
+        let is_bot = self.authority.bots.0.remove(&player).is_some();
+        let stage = self.peers.remove(&player).map(|peer| peer.stage);
+        if is_bot || matches!(stage, Some(Stage::Playing(_))) {
+            self.publisher.set_present(player, false);
+            self.authority.leave(player);
         }
+        self.events.extend(stage.map(|stage| match stage {
+            Stage::Greeting(_) => ServerEvent::Refused(player, reason),
+            _ => ServerEvent::Left(player, reason),
+        }));
     }
 
     /// Whether the connection is open. Once it is not, a transport sends what is queued and closes.
@@ -224,6 +240,7 @@ impl<G: Game> Server<G> {
             let arrival = Arrival {
                 now,
                 tick: self.authority.tick,
+                epoch: self.epoch,
                 window_ticks: self.input_window_ticks,
                 input_lanes: self.input_lanes,
                 report: &mut self.report,
@@ -239,36 +256,6 @@ impl<G: Game> Server<G> {
         })
     }
 
-    fn handle(&mut self, player: PlayerId, message: ToServer) -> Result<(), Dropped> {
-        let peer = self.peers.get_mut(&player).ok_or(Dropped::Stale)?;
-        match message {
-            ToServer::Hello { protocol, schema } if !peer.joined => {
-                let ours = self.authority.world.schema.describe();
-                if let Some(difference) = message::mismatch(protocol, &schema, &ours) {
-                    self.disconnect(player, DisconnectReason::Mismatch(difference));
-                    return Ok(());
-                }
-                peer.joined = true;
-                let (tick, tick_rate) = (self.authority.tick, self.authority.rate.0);
-                self.send(player, &ToClient::Welcome { player, tick, tick_rate });
-                self.authority.join(player);
-                self.events.push(ServerEvent::Joined(player));
-            }
-            ToServer::Goodbye => self.disconnect(player, DisconnectReason::Left),
-            ToServer::BulkDone { applied }
-                if peer.feed.as_mut().is_some_and(|feed| feed.bulk_done(applied)) => {}
-            _ => return Err(Dropped::Malformed("a message out of turn")),
-        }
-        Ok(())
-    }
-
-    fn send(&mut self, player: PlayerId, message: &ToClient) {
-        if let Some(peer) = self.peers.get_mut(&player) {
-            let write = |bytes: &mut Vec<u8>| bytes.extend(message::encode(message));
-            peer.stats.traffic.bytes_sent += self.outbox.push(player, Channel::Control, write);
-        }
-    }
-
     /// The next message for the transport, and whom it is for. Take them all after each
     /// [`Self::update`].
     pub fn poll_transmit(&mut self) -> Option<(PlayerId, Channel, &[u8])> {
@@ -278,6 +265,44 @@ impl<G: Game> Server<G> {
     /// Changes the world from outside the game. Clients see it as part of the next tick.
     pub fn edit<R>(&mut self, edit: impl FnOnce(&Sim<'_, G>) -> R) -> R {
         self.authority.edit(|_, sim| edit(sim))
+    }
+
+    /// Changes the world at the start of a tick, or of the next if that one has run. Commands for one
+    /// tick run in the order of these calls.
+    pub fn schedule(&mut self, tick: Tick, command: impl FnOnce(&Sim<'_, G>) + Send + 'static) {
+        self.authority.commands.entry(tick).or_default().push(Box::new(command));
+    }
+
+    /// Sets the hook that runs once before each tick, after the commands. Unlike `tick` it can keep
+    /// state and talk to the outside, so it is the place for AI and for database results.
+    pub fn on_tick(&mut self, hook: impl FnMut(&Sim<'_, G>, &mut Bots<G::Input>) + Send + 'static) {
+        self.authority.hook = Some(Box::new(hook));
+    }
+
+    /// Adds a player without a client. It [joins](Game::joined) at once, and the
+    /// [hook](Self::on_tick) gives it input.
+    pub fn add_bot(&mut self) -> PlayerId {
+        let bot = self.new_player();
+        self.authority.add_bot(bot);
+        bot
+    }
+
+    /// Replaces the game, empties the world and drops the scheduled commands. Connections stay.
+    ///
+    /// Each client is asked to load the new game's [level](Game::level). It gets nothing until it
+    /// has, and then [joins](Game::joined) again.
+    pub fn change_level(&mut self, game: G) {
+        (self.level, self.epoch) = (game.level(), self.epoch.wrapping_add(1));
+        self.authority.change_level(game);
+        let Authority { world, tick, journal, .. } = &self.authority;
+        self.publisher = Publisher::new(
+            World::new(&world.schema),
+            *tick,
+            journal.rate,
+            self.config.partial_snapshots,
+        );
+        let joined: Vec<_> = self.players().chain(self.loading()).collect();
+        joined.into_iter().for_each(|player| self.ask_to_load(player));
     }
 
     /// The game.
@@ -297,12 +322,19 @@ impl<G: Game> Server<G> {
 
     /// Ticks per second.
     pub fn tick_rate(&self) -> u32 {
-        self.authority.rate.0
+        self.config.tick_rate
     }
 
-    /// The players who have joined and not left, in ascending order.
+    /// The clients that are in the level, in ascending order. Bots are not among them.
     pub fn players(&self) -> impl Iterator<Item = PlayerId> {
-        self.peers.iter().filter(|(_, peer)| peer.joined).map(|(&player, _)| player)
+        let playing = self.peers.iter().filter(|(_, peer)| matches!(peer.stage, Stage::Playing(_)));
+        playing.map(|(&player, _)| player)
+    }
+
+    /// The clients that have joined and are still loading the level, in ascending order.
+    pub fn loading(&self) -> impl Iterator<Item = PlayerId> {
+        let loading = self.peers.iter().filter(|(_, peer)| matches!(peer.stage, Stage::Loading));
+        loading.map(|(&player, _)| player)
     }
 
     /// The counts of a connection that is open.

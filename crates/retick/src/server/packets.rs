@@ -15,7 +15,7 @@ pub(super) type Carried = (Position, Tick);
 #[derive(Clone, Copy)]
 pub(super) struct Sent {
     pub tick: Tick,
-    /// How many notices the client has once it has this packet.
+    /// If it had a window of notices, where that ended.
     pub notices: Option<u64>,
 }
 

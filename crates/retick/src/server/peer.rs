@@ -2,10 +2,11 @@
 
 use super::feed::{Feed, Round};
 use crate::field::Input;
+use crate::limits::HANDSHAKE_TIMEOUT;
 use crate::time::{Tick, TickRate};
-use crate::wire::report::{Context, Report, Stamp};
+use crate::wire::report::{Context, Preamble, Report, Stamp};
 use crate::wire::snapshot::Echo;
-use crate::wire::{Dropped, Traffic};
+use crate::wire::{DisconnectReason, Dropped, Traffic};
 use crate::world::{InputLog, PlayerId};
 use std::time::Duration;
 
@@ -24,13 +25,22 @@ pub struct PlayerStats {
 }
 
 pub(super) struct Peer<I> {
-    pub connected_at: Duration,
-    /// Whether the handshake is done.
-    pub joined: bool,
+    pub stage: Stage<I>,
+    pub stats: PlayerStats,
+}
+
+pub(super) enum Stage<I> {
+    /// Since this time.
+    Greeting(Duration),
+    Loading,
+    Playing(Box<Player<I>>),
+}
+
+/// A client that is in the level.
+pub(super) struct Player<I> {
     pub inputs: InputLog<I>,
     /// Begins with the first report, which proves that the client can read a snapshot.
     pub feed: Option<Feed>,
-    pub stats: PlayerStats,
     last_report: Option<Stamp>,
     /// For the next snapshot, with the time at which its report arrived.
     echo: Option<(Echo, Duration)>,
@@ -41,65 +51,83 @@ pub(super) struct Arrival<'a, I> {
     pub now: Duration,
     /// The last tick that has run.
     pub tick: Tick,
+    pub epoch: u32,
     pub window_ticks: u64,
     pub input_lanes: usize,
     pub report: &'a mut Report<I>,
 }
 
+impl<I: Input> Player<I> {
+    pub fn new(rate: TickRate) -> Self {
+        Self { inputs: InputLog::new(rate), feed: None, last_report: None, echo: None }
+    }
+}
+
 impl<I: Input> Peer<I> {
-    pub fn new(now: Duration, rate: TickRate) -> Self {
-        Self {
-            connected_at: now,
-            joined: false,
-            inputs: InputLog::new(rate),
-            feed: None,
-            stats: PlayerStats::default(),
-            last_report: None,
-            echo: None,
-        }
+    pub fn playing(&mut self) -> Option<&mut Player<I>> {
+        if let Stage::Playing(player) = &mut self.stage { Some(player) } else { None }
     }
 
     pub fn receive_report(
         &mut self,
-        player: PlayerId,
+        id: PlayerId,
         bytes: &[u8],
-        Arrival { now, tick, window_ticks, input_lanes, report }: Arrival<'_, I>,
+        arrival: Arrival<'_, I>,
     ) -> Result<(), Dropped> {
+        let Arrival { now, tick, epoch, window_ticks, input_lanes, report } = arrival;
+        let Stage::Playing(player) = &mut self.stage else { return Err(Dropped::Stale) };
         let context = Context {
-            next_sequence: self.feed.as_ref().map_or(0, Feed::next_sequence),
+            epoch,
+            next_sequence: player.feed.as_ref().map_or(0, Feed::next_sequence),
             window: tick - window_ticks..tick + window_ticks + 1,
-            newest_input: self.inputs.newest(),
+            newest_input: player.inputs.newest(),
             lanes: input_lanes,
         };
-        let refused = report.read(bytes, &context)?;
+        let (Preamble { stamp, fresh, notices, .. }, refused) = report.read(bytes, &context)?;
         let overtaken = report.newest.is_some() && report.newest < context.newest_input;
         self.stats.refused_inputs += refused;
-        if !self.joined || overtaken || self.last_report == Some(report.stamp) {
+        if overtaken || player.last_report.replace(stamp) == Some(stamp) {
             return Err(Dropped::Stale);
         }
-        self.last_report = Some(report.stamp);
-        self.feed.get_or_insert_with(|| Feed::new(player, tick)).acknowledge(&report.acknowledged);
+        player.feed.get_or_insert_with(|| Feed::new(id, tick)).acknowledge(
+            &report.acknowledged,
+            notices,
+            tick + 1,
+        );
 
         // Of the reports since the last snapshot, echo the one whose input came closest to late.
-        let missed = (report.inputs.len() as u64).saturating_sub(report.fresh) as u16;
-        if self.echo.is_none_or(|(echo, _)| missed > echo.missed) {
-            self.echo = Some((Echo { stamp: report.stamp, held: 0, missed }, now));
+        let missed = (report.inputs.len() as u64).saturating_sub(fresh) as u16;
+        if player.echo.is_none_or(|(echo, _)| missed > echo.missed) {
+            player.echo = Some((Echo { stamp, held: 0, missed }, now));
         }
 
         for (stamp, input) in report.inputs.drain(..).rev() {
             self.stats.inputs += 1;
             self.stats.late_inputs += u64::from(stamp <= tick);
-            self.inputs.push(stamp, input);
+            player.inputs.push(stamp, input);
         }
         Ok(())
     }
 
     pub fn send_snapshot(&mut self, now: Duration, round: &mut Round<'_>) {
-        let Some(feed) = &mut self.feed else { return };
-        let echo = self.echo.take().and_then(|(echo, arrived)| {
+        let Some(Player { feed: Some(feed), inputs, echo, .. }) = self.playing() else { return };
+        let echo = echo.take().and_then(|(echo, arrived)| {
             let held = Stamp::units(now.saturating_sub(arrived)).try_into().ok()?;
             Some(Echo { held, ..echo })
         });
-        self.stats.traffic.bytes_sent += feed.send(round, self.inputs.newest(), echo);
+        let bytes = feed.send(round, inputs.newest(), echo);
+        self.stats.traffic.bytes_sent += bytes;
+    }
+
+    /// Why it must go, if it must.
+    pub fn offence(&self, now: Duration) -> Option<DisconnectReason> {
+        match &self.stage {
+            Stage::Greeting(since) => (now.saturating_sub(*since) > HANDSHAKE_TIMEOUT)
+                .then_some(DisconnectReason::HandshakeTimeout),
+            Stage::Loading => None,
+            Stage::Playing(player) => {
+                player.feed.as_ref()?.is_over_limit().then_some(DisconnectReason::Backlog)
+            }
+        }
     }
 }

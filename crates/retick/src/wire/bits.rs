@@ -100,6 +100,15 @@ impl<'a> BitWriter<'a> {
         }
     }
 
+    /// A length, and that many bytes from the next whole byte on.
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.number(bytes.len() as u64);
+        if !bytes.is_empty() {
+            self.align();
+            self.bytes.extend_from_slice(bytes);
+        }
+    }
+
     /// Fills the last byte with zeros.
     #[inline]
     pub fn align(&mut self) {
@@ -186,6 +195,18 @@ impl<'a> BitReader<'a> {
             self.low(bit_length(all))
         };
         require(rows & !all == 0, "a row that does not exist").map(|()| rows)
+    }
+
+    pub(super) fn bytes(&mut self, max: usize) -> Result<&'a [u8], Dropped> {
+        let len = self.count(max, "a run of bytes is too long")?;
+        if len == 0 {
+            return Ok(&[]);
+        }
+        self.align()?;
+        let bytes =
+            self.bytes[self.at / 8..].get(..len).ok_or(Dropped::Malformed("it is cut short"));
+        self.at += 8 * len;
+        bytes
     }
 
     /// Moves to the next whole byte, and checks that the bytes did not run out.

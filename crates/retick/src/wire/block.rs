@@ -3,7 +3,7 @@
 //! A block is a list of up to 64 entities that have the same [`Layout`]. Each tick in which it
 //! changes makes a [`Frame`]. A client's frames are some of the server's, lane for lane.
 
-use crate::field::{FieldMask, Precision, ROWS, RowMask, Rows, Table, rows_of};
+use crate::field::{FieldMask, Precision, ROWS, RowMask, Rows, Shape, Table, rows_where};
 use crate::time::Tick;
 use crate::world::builtin::TELEPORTS;
 use crate::world::{ComponentId, Entity, Schema};
@@ -42,15 +42,15 @@ pub(crate) struct Layout {
     pub precision: Precision,
     /// Ascends by component.
     pub parts: Vec<Part>,
-    pub lanes: usize,
+    pub shape: Shape,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Part {
     pub component: ComponentId,
     pub fields: FieldMask,
-    /// The first of its lanes.
-    pub lane: usize,
+    /// All parts before it.
+    pub before: Shape,
 }
 
 impl Layout {
@@ -59,13 +59,13 @@ impl Layout {
         precision: Precision,
         parts: impl IntoIterator<Item = (ComponentId, FieldMask)>,
     ) -> Self {
-        let mut lanes = 0;
+        let mut shape = Shape::EMPTY;
         let parts = parts.into_iter().map(|(component, fields)| {
-            let lane = lanes;
-            lanes += schema.components[component].fields.lanes(fields);
-            Part { component, fields, lane }
+            let before = shape;
+            shape = shape.and(schema.components[component].fields.shape(fields));
+            Part { component, fields, before }
         });
-        Self { precision, parts: parts.collect(), lanes }
+        Self { precision, parts: parts.collect(), shape }
     }
 
     #[inline]
@@ -75,7 +75,7 @@ impl Layout {
 
     /// The most rows in a block. Wide rows get fewer, so that a segment spans few datagrams.
     pub fn capacity(&self) -> usize {
-        let rows = 1024 / self.lanes.max(1);
+        let rows = 1024 / (self.shape.lanes + 8 * self.shape.blobs).max(1);
         (rows - rows % Table::WIDTH_STEP).clamp(Table::WIDTH_STEP, ROWS)
     }
 }
@@ -102,9 +102,8 @@ impl Members {
 
     /// Those of `rows` that hold the same entity in both.
     pub fn common_rows(&self, other: &Self, rows: RowMask) -> RowMask {
-        let same = rows_of(rows & self.live & other.live)
-            .filter(|&row| (self.ids[row], self.since[row]) == (other.ids[row], other.since[row]));
-        same.fold(0, |rows, row| rows | 1 << row)
+        let same = |row| (self.ids[row], self.since[row]) == (other.ids[row], other.since[row]);
+        rows_where(rows & self.live & other.live, same)
     }
 
     /// Whether the two are alike, given that they can differ only in `rows`.
@@ -131,7 +130,7 @@ pub(crate) struct Frame {
 impl Frame {
     #[inline]
     pub fn part_rows(&self, part: &Part) -> Rows<'_> {
-        self.table.rows(part.lane, part.fields, self.members.layout.precision)
+        self.table.rows(part.before, part.fields, self.members.layout.precision)
     }
 
     pub fn rows(&self, component: ComponentId) -> Option<Rows<'_>> {
@@ -141,7 +140,7 @@ impl Frame {
     /// The count of teleports of each row, if the layout has one.
     pub fn teleports(&self) -> Option<&[i32]> {
         let part = self.members.layout.part(TELEPORTS).filter(|part| part.fields != 0)?;
-        Some(self.table.lane(part.lane))
+        Some(self.table.lane(part.before.lanes))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Dropped, require};
 use crate::time::Tick;
-use crate::world::PlayerId;
+use crate::world::{Entity, Level, PlayerId, Terms};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -13,21 +13,43 @@ pub(crate) const PROTOCOL: u32 = 1;
 /// tell each other why they part.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToServer {
+    /// `rest` holds the lines of the schema, and the client's level.
     Hello {
         protocol: u32,
-        schema: Vec<String>,
+        rest: Vec<u8>,
     },
     Goodbye,
     /// The oldest packet on the bulk channel has been applied, or could not be.
     BulkDone {
         applied: bool,
     },
+    Loaded {
+        epoch: u32,
+    },
+    Predict {
+        entity: Entity,
+        on: bool,
+    },
 }
 
+/// An *epoch* counts the server's changes of level.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToClient {
     Goodbye(DisconnectReason),
-    Welcome { player: PlayerId, tick: Tick, tick_rate: u32 },
+    Welcome {
+        player: PlayerId,
+        tick_rate: u32,
+    },
+    Load {
+        epoch: u32,
+        level: Level,
+    },
+    /// Snapshots of later ticks follow.
+    Start {
+        epoch: u32,
+        tick: Tick,
+        terms: Terms,
+    },
 }
 
 /// Why a connection ended.
@@ -71,16 +93,9 @@ pub(crate) fn decode<M: DeserializeOwned>(bytes: &[u8], max_bytes: usize) -> Res
 }
 
 /// Names the first difference between what a client said in its `Hello` and the server's `ours`.
-pub(crate) fn mismatch(protocol: u32, theirs: &[String], ours: &[String]) -> Option<String> {
-    if protocol != PROTOCOL {
-        return Some(format!("the client speaks protocol {protocol} and the server {PROTOCOL}"));
-    }
+pub(crate) fn mismatch(theirs: &[String], ours: &[String]) -> Option<String> {
     let same = ours.iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count();
-    // The client's text ends up in logs, so it is cut short and loses its control characters.
-    let quote = |line: &String| {
-        let shown = line.chars().take(1_000).map(|c| if c.is_control() { '\u{fffd}' } else { c });
-        format!("`{}`", shown.collect::<String>())
-    };
+    let quote = |line: &String| quote(line);
     let (ours_rest, theirs_rest) = (&ours[same..], &theirs[same..]);
     let only_in = |lines: &[String], others: &[String]| {
         lines.first().filter(|line| !others.contains(line)).map(quote)
@@ -96,4 +111,16 @@ pub(crate) fn mismatch(protocol: u32, theirs: &[String], ours: &[String]) -> Opt
             format!("the order differs: the server has {ours} where the client has {theirs}")
         }
     })
+}
+
+/// Two levels may differ, but not under one name.
+pub(crate) fn level_mismatch(a: &Level, b: &Level) -> Option<String> {
+    (a.name == b.name && a != b)
+        .then(|| format!("their data for the level {} differs", quote(&a.name)))
+}
+
+/// A peer's text ends up in logs, so it is cut short and loses its control characters.
+pub(crate) fn quote(text: &str) -> String {
+    let shown = text.chars().take(1_000).map(|c| if c.is_control() { '\u{fffd}' } else { c });
+    format!("`{}`", shown.collect::<String>())
 }

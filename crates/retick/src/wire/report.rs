@@ -1,8 +1,9 @@
 //! A report: what a client sends after each frame that ran a tick.
 //!
 //! ```text
-//! stamp:16
+//! stamp:16 epoch:3
 //! fresh              how many of the inputs are sent for the first time
+//! notices            how many the client has, while the server has yet to learn that
 //! acknowledgements   runs of sequence numbers, newest first
 //! inputs             all that the server has not acknowledged, newest first, each as its
 //!                    difference from the one before
@@ -15,8 +16,8 @@ use super::snapshot::SEQUENCE_BITS;
 use super::{Dropped, require};
 use crate::field::{Input, InputOps};
 use crate::limits::{MAX_DATAGRAM_BYTES, MAX_INPUT_NUMBERS};
-use crate::time::{Tick, nearest};
-use crate::world::Stamped;
+use crate::time::{Moment, Tick, nearest};
+use crate::world::{SEEN_STEPS, Stamped};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -25,6 +26,8 @@ pub(crate) const MAX_RUNS: usize = 32;
 /// The most inputs in a report.
 const MAX_INPUTS: usize = 256;
 const TICK_BITS: u32 = 24;
+const MAX_SEEN_AGE: u64 = 1 << 20;
+const EPOCH_BITS: u32 = 3;
 
 /// A client's clock, in quarters of a millisecond. It wraps.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,17 +50,29 @@ impl Stamp {
     }
 }
 
+/// What a report says besides its lists.
+#[derive(Clone, Copy)]
+pub(crate) struct Preamble {
+    pub stamp: Stamp,
+    /// Its lowest bits, so that a report from before a change of level is not taken for a new one.
+    pub epoch: u32,
+    pub fresh: u64,
+    pub notices: Option<u64>,
+}
+
 /// `runs` descend and do not touch. `inputs` descend too, and some are left out if not all fit.
 pub(crate) fn write<'a, I: Input>(
     bytes: &mut Vec<u8>,
-    (stamp, fresh): (Stamp, u64),
+    Preamble { stamp, epoch, fresh, notices }: Preamble,
     runs: impl ExactSizeIterator<Item = Range<u64>>,
     inputs: impl Iterator<Item = &'a Stamped<I>>,
     lanes: usize,
 ) {
     let (start, mut out) = (bytes.len(), BitWriter::new(bytes));
     out.put(stamp.0.into(), 16);
+    out.low(epoch.into(), EPOCH_BITS);
     out.number(fresh);
+    out.presence(notices).into_iter().for_each(|count| out.number(count));
     out.number(runs.len() as u64);
     let mut above = None;
     for run in runs {
@@ -73,15 +88,15 @@ pub(crate) fn write<'a, I: Input>(
     let (before, values) = (&mut before[..lanes], &mut values[..lanes]);
     I::default().to_lanes(before);
     let (mut above, mut count) = (None, 0);
-    for entry @ Stamped { stamp, input, .. } in inputs {
+    for Stamped { stamp, input, seen, has_events } in inputs {
         input.to_lanes(values);
-        let repeats = above == Some(*stamp + 1) && values == before;
+        let repeats = above == Some(*stamp + 1) && values == before && seen.is_none();
         let steps = values.iter().zip(&*before).map(|(value, before)| value.wrapping_sub(*before));
         let bits: u32 =
             steps.clone().map(|step| 2 * bit_length(step.unsigned_abs().into()) + 3).sum();
-        let bytes = out.len() - start + bits as usize / 8 + 16;
+        let bytes = out.len() - start + bits as usize / 8 + 32;
         // As room runs out, it is kept for sums and presses, and then for presses alone.
-        let quarters = 2 + usize::from(entry.has_events()) + usize::from(entry.has_press());
+        let quarters = 2 + usize::from(*has_events) + usize::from(seen.is_some());
         let fits = 4 * bytes <= quarters * MAX_DATAGRAM_BYTES && 4 * count < quarters * MAX_INPUTS;
         if above.is_some() && !fits {
             continue;
@@ -92,6 +107,10 @@ pub(crate) fn write<'a, I: Input>(
                 Some(above) => out.number(Tick::since(above, *stamp) - 1),
             }
             steps.for_each(|step| out.signed(step.into()));
+            if let Some(seen) = out.presence(*seen) {
+                out.number(stamp.since(seen.tick).min(MAX_SEEN_AGE));
+                out.put((seen.fraction * SEEN_STEPS as f32) as u64, SEEN_STEPS.ilog2());
+            }
             before.copy_from_slice(values);
         }
         (above, count) = (Some(*stamp), count + 1);
@@ -102,18 +121,17 @@ pub(crate) fn write<'a, I: Input>(
 
 /// A decoded report. Its lists are reused from one to the next.
 pub(crate) struct Report<I> {
-    pub stamp: Stamp,
-    pub fresh: u64,
     /// The stamp of its newest input.
     pub newest: Option<Tick>,
     /// Descending.
     pub acknowledged: Vec<Range<u64>>,
     /// The inputs that the server did not have, newest first.
-    pub inputs: Vec<(Tick, I)>,
+    pub inputs: Vec<(Tick, (I, Option<Moment>))>,
 }
 
 /// What the server knows that a report leaves out.
 pub(crate) struct Context {
+    pub epoch: u32,
     pub next_sequence: u64,
     /// Input stamped outside these ticks is refused.
     pub window: Range<Tick>,
@@ -123,24 +141,22 @@ pub(crate) struct Context {
 
 impl<I: Input> Report<I> {
     pub fn new() -> Self {
-        Self {
-            stamp: Stamp(0),
-            fresh: 0,
-            newest: None,
-            acknowledged: Vec::new(),
-            inputs: Vec::new(),
-        }
+        Self { newest: None, acknowledged: Vec::new(), inputs: Vec::new() }
     }
 
-    /// Returns how many inputs it refused for their stamp.
-    pub fn read(&mut self, bytes: &[u8], context: &Context) -> Result<u64, Dropped> {
+    /// Also returns how many inputs it refused for their stamp.
+    pub fn read(&mut self, bytes: &[u8], context: &Context) -> Result<(Preamble, u64), Dropped> {
         require(bytes.len() <= MAX_DATAGRAM_BYTES, "it is too long")?;
         let mut from = BitReader::new(bytes);
-        self.stamp = Stamp(from.take(16) as u16);
-        self.fresh = from.number()?;
+        let (stamp, epoch, fresh) =
+            (Stamp(from.take(16) as u16), from.take(EPOCH_BITS) as u32, from.number()?);
+        let notices = from.flag().then(|| from.number()).transpose()?;
+        if epoch != context.epoch % (1 << EPOCH_BITS) {
+            return Err(Dropped::Stale);
+        }
         self.read_acknowledgements(&mut from, context.next_sequence)?;
         let refused = self.read_inputs(&mut from, context)?;
-        from.finish().map(|()| refused)
+        from.finish().map(|()| (Preamble { stamp, epoch, fresh, notices }, refused))
     }
 
     fn read_acknowledgements(
@@ -184,6 +200,11 @@ impl<I: Input> Report<I> {
             for value in values.iter_mut().filter(|_| !repeats) {
                 *value = value.wrapping_add(from.signed()? as i32);
             }
+            let mut seen = None;
+            if !repeats && from.flag() {
+                let (tick, steps) = (stamp - from.number()?, from.take(SEEN_STEPS.ilog2()));
+                seen = Some(Moment { tick, fraction: steps as f32 / SEEN_STEPS as f32 });
+            }
             (above, self.newest) = (Some(stamp), self.newest.or(Some(stamp)));
             refused += u64::from(!window.contains(&stamp));
             if !window.contains(&stamp) || Some(stamp) <= context.newest_input {
@@ -194,7 +215,8 @@ impl<I: Input> Report<I> {
             input.make_finite();
             input.to_lanes(check);
             require(values == check, "an input that its type cannot hold")?;
-            self.inputs.push((stamp, input));
+            require(seen.is_some() == input.has_press(), "a press without its time")?;
+            self.inputs.push((stamp, (input, seen)));
         }
         Ok(refused)
     }

@@ -8,14 +8,15 @@
 //! members    a flag, then: width, rows left, rows joined, and each newcomer's id and age
 //! changed    which of the other rows follow
 //! lanes      of the changed rows, then of the newcomers
+//! blobs      for each lane of them: which rows differ, and a patch for each
 //! ```
 //!
 //! A segment does not depend on who receives it, so clients with the same baselines share one.
 
 use super::bits::{BitReader, BitWriter};
 use super::residual::{self, Guess, REACH_ONE, first_rows};
-use super::{Dropped, Frame, Frames, Layout, Members, require};
-use crate::field::{Precision, ROWS, RowMask, Table, rows_of};
+use super::{Dropped, Frame, Frames, Layout, Members, patch, require};
+use crate::field::{Precision, ROWS, RowMask, Shape, Table, is_same_blob, rows_of, rows_where};
 use crate::time::Tick;
 use crate::world::{Entity, Schema};
 use triomphe::Arc;
@@ -65,7 +66,7 @@ pub(crate) fn write(
     let same_members = base.is_some_and(|base| Arc::ptr_eq(&base.members, &frame.members));
     let joined = if out.flag(same_members) { 0 } else { write_members(&mut out, frame, base) };
 
-    let lanes = 0..members.layout.lanes;
+    let lanes = 0..members.layout.shape.lanes;
     let (mut gathered, kept) = ([[0; ROWS]; 3], members.live & !joined);
     if let Some(base) = base {
         let changed = frames.changed_between(base.tick, frame.tick) & kept;
@@ -83,6 +84,14 @@ pub(crate) fn write(
             let values = rows.gather(frame.table.lane(lane), &mut gathered[0]);
             residual::write(&mut out, values, Guess::Fresh);
         }
+    }
+    for lane in 0..members.layout.shape.blobs {
+        let (blobs, bases) = (frame.table.blobs(lane), base.map(|base| base.table.blobs(lane)));
+        let known =
+            |row: usize| bases.filter(|_| kept >> row & 1 != 0).map_or(&None, |bases| &bases[row]);
+        let changed = rows_where(members.live, |row| !is_same_blob(&blobs[row], known(row)));
+        out.rows(changed, members.live);
+        rows_of(changed).for_each(|row| patch::write(&mut out, known(row), &blobs[row]));
     }
     out.align();
 }
@@ -118,7 +127,7 @@ pub(super) fn read(
         Some(base) => base.members.clone(),
         None => Arc::new(Members::new(Arc::new(read_layout(from, schema)?))),
     };
-    let (was_live, lanes) = (members.live, members.layout.lanes);
+    let (was_live, shape @ Shape { lanes, .. }) = (members.live, members.layout.shape);
     let (width, joined) = match from.flag() {
         true => (width_of(base), 0),
         false => read_members(from, frame_tick, width_of(base), Arc::make_mut(&mut members))?,
@@ -128,9 +137,9 @@ pub(super) fn read(
     let (mut gathered, kept) = ([[0; ROWS]; 2], members.live & !joined);
     let mut changed = 0;
     match base {
-        None => table.reset(lanes, width),
+        None => table.reset(shape, width),
         Some(base) => {
-            table.copy_from(&base.table, lanes, width);
+            table.copy_from(&base.table, shape, width);
             rows_of(was_live & !kept).for_each(|row| table.clear_row(row));
             changed = from.rows(kept)?;
             let (rows, slope) = (Selection::new(changed), Slope::new(frame_tick, base, older));
@@ -146,6 +155,12 @@ pub(super) fn read(
         for lane in 0..lanes {
             let read = |lane: &mut [i32]| residual::read(from, lane, Guess::Fresh);
             rows.edit(table.lane_mut(lane), &mut gathered[0], read)?;
+        }
+    }
+    for lane in 0..shape.blobs {
+        for row in rows_of(from.rows(members.live)?) {
+            patch::read(from, &mut table.blobs_mut(lane)[row])?;
+            changed |= 1 << row;
         }
     }
     from.align()?;
@@ -186,9 +201,8 @@ fn read_layout(from: &mut BitReader<'_>, schema: &Schema) -> Result<Layout, Drop
 /// Returns the rows that joined.
 fn write_members(out: &mut BitWriter<'_>, frame: &Frame, base: Option<&Frame>) -> RowMask {
     let (members, was_live) = (&*frame.members, base.map_or(0, |base| base.members.live));
-    let newcomers =
-        rows_of(members.live).filter(|&row| base.is_none_or(|b| members.since[row] > b.tick));
-    let joined = newcomers.fold(0, |rows, row| rows | 1 << row);
+    let joined =
+        rows_where(members.live, |row| base.is_none_or(|base| members.since[row] > base.tick));
     let (width, kept) = (frame.table.width(), members.live & !joined);
     out.put((width / Table::WIDTH_STEP - 1) as u64, 3);
     out.rows(kept, was_live);

@@ -13,12 +13,14 @@
 //! nothing and is still told apart from starving.
 
 use super::bits::{BitReader, BitWriter};
-use super::segment::{self, Segment, earlier};
+use super::notice::{self, Notice, Window};
+use super::report::Stamp;
+use super::segment::{self, Segment};
 use super::{Dropped, Frames, Store, require};
 use crate::field::Table;
-use crate::limits::{MAX_BACKLOG, MAX_BLOCKS, MAX_DATAGRAM_BYTES};
+use crate::limits::{MAX_BLOCKS, MAX_DATAGRAM_BYTES};
 use crate::time::Tick;
-use crate::world::{Departure, Entity, Schema};
+use crate::world::Schema;
 
 pub(crate) const SEQUENCE_BITS: u32 = 16;
 const TICK_BITS: u32 = 24;
@@ -59,46 +61,29 @@ impl Position {
     }
 }
 
-/// What the first packet of a snapshot says besides state.
-#[derive(Default)]
-pub(crate) struct Head {
+/// What the first packet of a snapshot says besides state. `L` is a list of notices.
+pub(crate) struct Head<L> {
     /// The newest input that the server has.
     pub newest_input: Option<Tick>,
     pub echo: Option<Echo>,
     /// Whether an older packet is still on its way over the bulk channel.
     pub bulk_pending: bool,
-    /// How many notices came before `notices`.
-    pub first_notice: u64,
-    /// Every notice that the client has not acknowledged, so those of one tick come together.
-    pub notices: Vec<Notice>,
+    /// `None` says nothing about them.
+    pub notices: Option<Window<L>>,
 }
 
 /// Tells the client when one of its reports arrived.
 #[derive(Clone, Copy)]
 pub(crate) struct Echo {
-    pub stamp: super::report::Stamp,
+    pub stamp: Stamp,
     /// The time from then until this snapshot, in the units of a stamp.
     pub held: u16,
     /// For how many ticks it delivered input that an earlier report should have.
     pub missed: u16,
 }
 
-/// Says that an entity left a store.
-#[derive(Clone, Copy)]
-pub(crate) struct Notice {
-    pub tick: Tick,
-    pub store: Store,
-    pub entity: Entity,
-    /// `None` if the other store has it.
-    pub departure: Option<Departure>,
-}
-
-const DEPARTURES: [Option<Departure>; 3] =
-    [Some(Departure::Despawned), Some(Departure::Hidden), None];
-
-impl Head {
-    fn write(&self, out: &mut BitWriter<'_>, tick: Tick, with_notices: bool) {
-        let notices = if with_notices { &self.notices[..] } else { &[] };
+impl Head<&[Notice]> {
+    fn write(&self, out: &mut BitWriter<'_>, tick: Tick) {
         if let Some(input) = out.presence(self.newest_input) {
             out.signed(input.offset_from(tick));
         }
@@ -108,46 +93,26 @@ impl Head {
             out.number(echo.missed.into());
         }
         out.flag(self.bulk_pending);
-        out.number(notices.len() as u64);
-        let (mut previous, mut age) = (Entity::NONE, 0);
-        if !notices.is_empty() {
-            out.number(self.first_notice);
-        }
-        for notice in notices {
-            out.signed(tick.since(notice.tick) as i64 - age);
-            age = tick.since(notice.tick) as i64;
-            out.flag(notice.store == Store::Predicted);
-            out.number(DEPARTURES.iter().take_while(|d| **d != notice.departure).count() as u64);
-            out.entity(notice.entity, &mut previous);
+        if let Some(window) = out.presence(self.notices.as_ref()) {
+            notice::write(out, tick, window);
         }
     }
+}
 
-    fn read(from: &mut BitReader<'_>, tick: Tick) -> Result<Self, Dropped> {
-        let mut head = Self::default();
-        if from.flag() {
-            head.newest_input = Some(Tick(tick.0.saturating_add_signed(from.signed()?)));
-        }
-        if from.flag() {
-            let stamp = super::report::Stamp(from.take(16) as u16);
+impl Head<Vec<Notice>> {
+    fn read(from: &mut BitReader<'_>, tick: Tick, schema: &Schema) -> Result<Self, Dropped> {
+        let newest_input = from.flag().then(|| from.signed()).transpose()?;
+        let echo = from.flag().then(|| {
+            let stamp = Stamp(from.take(16) as u16);
             let mut short = || from.count(u16::MAX.into(), "an echo is too old");
-            head.echo = Some(Echo { stamp, held: short()? as u16, missed: short()? as u16 });
-        }
-        head.bulk_pending = from.flag();
-        let count = from.count(MAX_BACKLOG, "too many notices")?;
-        let (mut previous, mut age) = (Entity::NONE, 0u64);
-        if count > 0 {
-            head.first_notice = from.number()?;
-        }
-        for _ in 0..count {
-            age = age.wrapping_add_signed(from.signed()?);
-            head.notices.push(Notice {
-                tick: earlier(tick, age)?,
-                store: if from.flag() { Store::Predicted } else { Store::Interpolated },
-                departure: DEPARTURES[from.count(DEPARTURES.len() - 1, "an unknown departure")?],
-                entity: from.entity(&mut previous)?,
-            });
-        }
-        Ok(head)
+            Ok(Echo { stamp, held: short()? as u16, missed: short()? as u16 })
+        });
+        Ok(Self {
+            newest_input: newest_input.map(|offset| Tick(tick.0.saturating_add_signed(offset))),
+            echo: echo.transpose()?,
+            bulk_pending: from.flag(),
+            notices: from.flag().then(|| notice::read(from, tick, schema)).transpose()?,
+        })
     }
 }
 
@@ -160,15 +125,9 @@ pub(crate) struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(
-        bytes: &'a mut Vec<u8>,
-        tick: Tick,
-        sequence: u64,
-        head: &Head,
-        with_notices: bool,
-    ) -> Self {
+    pub fn new(bytes: &'a mut Vec<u8>, tick: Tick, sequence: u64, head: &Head<&[Notice]>) -> Self {
         let mut packer = Self { bytes, tick, next: Position::FIRST };
-        packer.open(sequence, Some((head, with_notices)));
+        packer.open(sequence, Some(head));
         packer
     }
 
@@ -177,14 +136,14 @@ impl<'a> Packer<'a> {
         self.open(sequence, None);
     }
 
-    fn open(&mut self, sequence: u64, head: Option<(&Head, bool)>) {
+    fn open(&mut self, sequence: u64, head: Option<&Head<&[Notice]>>) {
         self.bytes.clear();
         let mut out = BitWriter::new(self.bytes);
         out.put(u64::from(head.is_some()) << 1, 3);
         out.low(sequence, SEQUENCE_BITS);
         out.low(self.tick.0, TICK_BITS);
         match head {
-            Some((head, with_notices)) => head.write(&mut out, self.tick, with_notices),
+            Some(head) => head.write(&mut out, self.tick),
             None => {
                 out.flag(self.next.store == Store::Predicted);
                 out.number(self.next.index.into());
@@ -243,7 +202,7 @@ pub(crate) struct Header<'a> {
 
 /// The rest of a packet. Nothing takes effect until all of it has been read.
 pub(crate) struct Body {
-    pub head: Option<Head>,
+    pub head: Option<Head<Vec<Notice>>>,
     pub covers: std::ops::Range<Position>,
     /// If the packet reaches the end of the predicted store, the index of its last entry there,
     /// plus one.
@@ -277,7 +236,7 @@ impl<'a> Header<'a> {
     ) -> Result<Body, Dropped> {
         const TOO_FAR: &str = "a block beyond the limit";
         let Self { rest: mut from, tick, .. } = self;
-        let head = self.first.then(|| Head::read(&mut from, tick)).transpose()?;
+        let head = self.first.then(|| Head::read(&mut from, tick, schema)).transpose()?;
         let mut start = Position::FIRST;
         if head.is_none() {
             start.store = if from.flag() { Store::Predicted } else { Store::Interpolated };

@@ -1,24 +1,58 @@
 //! The components that every world has. They roll back and replicate like a game's own.
 
-use super::{ComponentId, PlayerId, Schema};
+use super::{ComponentId, Entity, PlayerId, Schema, World};
 use crate::field::{Home, Record, Visitor};
-use crate::{State, Tick};
+use crate::{Field, State, Tick};
+use std::collections::BTreeMap;
 
-/// Every entity has this, so that existing is state too.
-#[derive(Clone, Default)]
-pub(crate) struct Alive;
+macro_rules! marker {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Default)]
+        pub(crate) struct $name;
 
-impl Record for Alive {
-    const NAME: &'static str = "Alive";
+        impl Record for $name {
+            const NAME: &'static str = stringify!($name);
 
-    fn visit(_: &mut impl Visitor<Self>) {}
+            fn visit(_: &mut impl Visitor<Self>) {}
+        }
+
+        impl State for $name {
+            const HOME: Home = Home::Each;
+        }
+    };
 }
 
-impl State for Alive {
-    const HOME: Home = Home::Each;
+marker! {
+    /// Every simulated entity has this, so that existing is state too.
+    Alive
 }
 
-/// The player that an entity belongs to. That player's client predicts it.
+marker! {
+    /// On a client, an entity that is not simulated but has client-only components or children.
+    Guest
+}
+
+/// The players for whom an entity is not as it is for the rest.
+#[derive(State, Clone, Default, PartialEq)]
+#[net(server)]
+pub(crate) struct Exceptions {
+    /// Whether each has asked to predict it, or asked not to.
+    pub wishes: BTreeMap<PlayerId, bool>,
+    /// A bit for each group that a player is in.
+    pub groups: BTreeMap<PlayerId, u8>,
+}
+
+impl Exceptions {
+    pub const NONE: Self = Self { wishes: BTreeMap::new(), groups: BTreeMap::new() };
+
+    pub fn forget(&mut self, player: PlayerId) {
+        self.wishes.remove(&player);
+        self.groups.remove(&player);
+    }
+}
+
+/// The player that an entity belongs to.
 ///
 /// Read it like any component. [`EntityMut`](crate::EntityMut) sets it.
 #[derive(State, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +68,41 @@ pub struct Owner {
 #[derive(State, Clone, Default)]
 pub(crate) struct Teleports(pub u32);
 
+/// Each child names its parent, so no list can get out of step.
+#[derive(State, Clone, Copy, Default)]
+pub(crate) struct Parent {
+    pub entity: Entity,
+    /// Siblings are sorted by this, and then by id.
+    pub order: u32,
+}
+
+/// Which clients predict an entity.
+#[derive(Field, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Predictors {
+    /// Its owner's, if it has one.
+    #[default]
+    Owner,
+    /// Its owner's, and any that asks with [`Client::predict`](crate::Client::predict).
+    OnRequest,
+    /// All, except those that ask not to.
+    Everyone,
+    /// None. Even its owner interpolates it.
+    Nobody,
+}
+
+/// An entity that is not simply predicted by its owner.
+#[derive(State, Clone, Default)]
+pub(crate) struct Leave {
+    pub predictors: Predictors,
+    /// The lanes of what its controller holds, for the other players who predict it.
+    #[net(to = predictors)]
+    pub input: Vec<i32>,
+}
+
+/// How many spawns and effects of each kind an entity has caused.
+#[derive(State, Clone, Default)]
+pub(crate) struct Counts(#[net(to = predictors)] pub BTreeMap<u32, u32>);
+
 /// How far a player's input has been used. It is predicted, so a press that the server has not
 /// used yet shows as a mismatch, and the replay carries that press forward.
 #[derive(State, Clone, Default)]
@@ -44,11 +113,38 @@ pub(crate) struct Seat {
 }
 
 pub(crate) const ALIVE: ComponentId = 0;
-pub(crate) const OWNER: ComponentId = 1;
-pub(crate) const TELEPORTS: ComponentId = 2;
+pub(crate) const GUEST: ComponentId = 1;
+pub(crate) const EXCEPTIONS: ComponentId = 2;
+pub(crate) const OWNER: ComponentId = 3;
+pub(crate) const TELEPORTS: ComponentId = 4;
+pub(crate) const PARENT: ComponentId = 5;
+pub(crate) const LEAVE: ComponentId = 6;
 /// The components below this one describe an entity, but are no reason to send it.
-pub(crate) const SEAT: ComponentId = 3;
+pub(crate) const SEAT: ComponentId = 8;
 
 pub(super) fn register(schema: &mut Schema) {
-    schema.state::<Alive>().state::<Owner>().state::<Teleports>().state::<Seat>();
+    schema.state::<Alive>().state::<Guest>().state::<Exceptions>().state::<Owner>();
+    schema.state::<Teleports>().state::<Parent>().state::<Leave>().state::<Counts>();
+    schema.state::<Seat>();
+}
+
+impl World {
+    pub(crate) fn predictors(&self, entity: Entity) -> Predictors {
+        let leaves = self.columns[LEAVE].column::<Leave>();
+        leaves.get(entity).map_or(Predictors::Owner, |leave| leave.predictors)
+    }
+
+    /// On the server, whether a player's client is to predict an entity.
+    pub(crate) fn is_predicted_by(&self, entity: Entity, player: PlayerId) -> bool {
+        let owns =
+            self.columns[OWNER].column::<Owner>().get(entity).is_some_and(|it| it.player == player);
+        let exceptions = self.columns[EXCEPTIONS].column::<Exceptions>();
+        let wish = exceptions.get(entity).and_then(|it| it.wishes.get(&player).copied());
+        match self.predictors(entity) {
+            Predictors::Owner => owns && wish != Some(false),
+            Predictors::OnRequest => wish.unwrap_or(owns),
+            Predictors::Everyone => wish != Some(false),
+            Predictors::Nobody => false,
+        }
+    }
 }

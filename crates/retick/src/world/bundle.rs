@@ -1,7 +1,7 @@
 //! One component or several, as a loop or a spawn takes them.
 
 use super::shared::Lender;
-use super::{Entity, World};
+use super::{Entity, Scope, World};
 use crate::field::{Home, State};
 
 /// A component, or a tuple of up to eight different ones.
@@ -9,7 +9,7 @@ use crate::field::{Home, State};
     message = "`{Self}` is neither a component nor a tuple of components",
     note = "derive `retick::State` for each, and write a closure's parameter as `body: &mut Body` or `(body, gun): &mut (Body, Gun)`"
 )]
-pub trait Bundle: Sized + 'static {
+pub trait Bundle: Clone + 'static {
     #[doc(hidden)]
     type Lenders<'a>;
 
@@ -27,7 +27,14 @@ pub trait Bundle: Sized + 'static {
     fn put(self, lenders: &mut Self::Lenders<'_>, entity: Entity);
 
     #[doc(hidden)]
-    fn insert(self, world: &World, entity: Entity, foreign: Home);
+    fn insert(self, world: &World, entity: Entity, accepts: &impl Fn(Home) -> bool);
+
+    /// Reads an entity whether or not it is simulated.
+    #[doc(hidden)]
+    fn read(scope: &Scope<'_>, entity: Entity) -> Option<Self>;
+
+    #[doc(hidden)]
+    fn write_remote(self, old: &Self, scope: &Scope<'_>, entity: Entity);
 }
 
 impl<T: State> Bundle for T {
@@ -56,11 +63,19 @@ impl<T: State> Bundle for T {
     }
 
     #[track_caller]
-    fn insert(self, world: &World, entity: Entity, foreign: Home) {
+    fn insert(self, world: &World, entity: Entity, accepts: &impl Fn(Home) -> bool) {
         let column = world.typed();
-        if T::HOME != foreign {
+        if accepts(T::HOME) {
             column.insert(entity, self);
         }
+    }
+
+    fn read(scope: &Scope<'_>, entity: Entity) -> Option<Self> {
+        scope.get(entity)
+    }
+
+    fn write_remote(self, old: &Self, scope: &Scope<'_>, entity: Entity) {
+        scope.write_remote(entity, old, self);
     }
 }
 
@@ -92,8 +107,16 @@ macro_rules! tuple {
             }
 
             #[track_caller]
-            fn insert(self, world: &World, entity: Entity, foreign: Home) {
-                $(self.$index.insert(world, entity, foreign);)*
+            fn insert(self, world: &World, entity: Entity, accepts: &impl Fn(Home) -> bool) {
+                $(self.$index.insert(world, entity, accepts);)*
+            }
+
+            fn read(scope: &Scope<'_>, entity: Entity) -> Option<Self> {
+                Some(($($item::read(scope, entity)?,)*))
+            }
+
+            fn write_remote(self, old: &Self, scope: &Scope<'_>, entity: Entity) {
+                $(self.$index.write_remote(&old.$index, scope, entity);)*
             }
         }
     };

@@ -81,6 +81,10 @@ impl<T: Clone> Column<T> {
         chunks.filter_map(|(ids, rows)| Some((&ids[..], &mut Arc::get_mut(rows)?[..])))
     }
 
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.chunks.iter_mut().flat_map(|rows| Arc::make_mut(rows).iter_mut())
+    }
+
     /// Whether both columns have the very same chunk at this place.
     pub fn shares_chunk(&self, other: &Self, chunk: usize) -> bool {
         other.chunks.get(chunk).is_some_and(|theirs| Arc::ptr_eq(theirs, &self.chunks[chunk]))

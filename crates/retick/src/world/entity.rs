@@ -6,15 +6,23 @@ use std::fmt;
 /// An entity. It has the same id on the server and on every client, and no id is used twice.
 ///
 /// The default is [`Entity::NONE`].
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct Entity(u64);
 
-/// Set in the id of the entity that holds a player's own bookkeeping.
-const SEAT: u64 = 1 << 62;
+/// The top two bits of an id say where it comes from. They are zero for the server's counter.
+const FIXED: u64 = 1 << 62;
+const CAUSED: u64 = 2 << 62;
+const CLIENT_ONLY: u64 = 3 << 62;
 
 impl Entity {
     /// An id that no entity has.
     pub const NONE: Self = Self(0);
+
+    /// The entity for world-wide singletons, such as a score. It always exists, and cannot be
+    /// despawned.
+    pub const WORLD: Self = Self(FIXED | 1 << 32);
 
     /// The id as a number, for an engine's maps and for logs.
     pub const fn to_bits(self) -> u64 {
@@ -26,18 +34,36 @@ impl Entity {
         Self(bits)
     }
 
+    /// The entity that holds a player's own bookkeeping.
     pub(crate) fn seat(player: PlayerId) -> Self {
-        Self(SEAT | u64::from(player.0))
+        Self(FIXED | u64::from(player.0))
     }
 
     pub(crate) fn is_seat(self) -> bool {
-        self.0 >> 32 == SEAT >> 32
+        self.0 >> 32 == FIXED >> 32
+    }
+
+    pub(crate) fn caused(hash: u64) -> Self {
+        Self(CAUSED | hash >> 2)
+    }
+
+    pub(crate) fn client_only(number: u64) -> Self {
+        Self(CLIENT_ONLY | number)
+    }
+
+    /// Whether it exists on this client alone, having come from [`Client::edit`](crate::Client::edit).
+    pub fn is_client_only(self) -> bool {
+        self.0 >= CLIENT_ONLY
     }
 }
 
 impl fmt::Display for Entity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "entity {}", self.0)
+        match self.0 < FIXED {
+            true => write!(f, "entity {}", self.0),
+            false if *self == Self::WORLD => f.write_str("the world entity"),
+            false => write!(f, "entity {:x}", self.0),
+        }
     }
 }
 
@@ -72,12 +98,26 @@ impl fmt::Display for PlayerId {
 field_as!(Entity, "Entity", u64, Entity::to_bits, Entity);
 field_as!(PlayerId, "PlayerId", u32, |player: PlayerId| player.0, PlayerId);
 
+/// How an entity came into a client's view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Arrival {
+    /// The server has sent it.
+    Sent,
+    /// This client has spawned it. If the server disagrees, it leaves as [`Departure::Refuted`].
+    Predicted,
+    /// This client had predicted its end, and was wrong.
+    Returned,
+}
+
 /// Why an entity left a client's view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Departure {
-    /// It was despawned.
+    /// It was despawned, or this client predicts so.
     Despawned,
+    /// This client had predicted its spawn, and was wrong.
+    Refuted,
     /// It may still exist, but the server no longer tells this client about it.
     Hidden,
 }

@@ -5,7 +5,7 @@ use super::Entity;
 use super::column::Column;
 use super::ids::{Cursor, Ids};
 use super::shared::Shared;
-use crate::field::{FieldMask, RecordOps, RowMask, Rows, RowsMut, State, rows_of};
+use crate::field::{FieldMask, Precision, RecordOps, RowMask, Rows, RowsMut, State, rows_of};
 use std::any::Any;
 use std::cell::Ref;
 
@@ -14,6 +14,13 @@ pub(crate) struct Change {
     pub entity: Entity,
     pub at: Cursor,
     pub fields: FieldMask,
+}
+
+/// A row of a column, and the row of a table that it goes to.
+pub(crate) struct RowWrite {
+    pub from: Cursor,
+    pub row: usize,
+    pub changed: FieldMask,
 }
 
 pub(crate) trait AnyColumn: Any + Send {
@@ -30,20 +37,29 @@ pub(crate) trait AnyColumn: Any + Send {
     /// Adds to `out` the rows that differ from the same rows of `old`.
     fn changes(&self, old: &dyn AnyColumn, out: &mut Vec<Change>);
 
-    /// Writes each row into the row of `out` that is paired with it, and reports the fields that
-    /// did not fit.
-    fn write(
+    /// Writes some rows, and reports the fields that did not fit.
+    fn write(&self, rows: &[RowWrite], out: RowsMut<'_>, fault: &mut dyn FnMut(usize, FieldMask));
+
+    /// Whether each of `rows` is here, with its `fields` within the tolerances of what `source` holds.
+    fn matches(&self, ids: &[Entity], rows: RowMask, source: Rows<'_>, fields: FieldMask) -> bool;
+
+    /// Sets the `fields` of each of `rows` to what `source` holds. Adds a missing row if `add`.
+    fn lay_over(
         &self,
-        rows: &[(Cursor, usize)],
-        out: RowsMut<'_>,
-        fault: &mut dyn FnMut(usize, FieldMask),
+        ids: &[Entity],
+        rows: RowMask,
+        source: Rows<'_>,
+        fields: FieldMask,
+        add: bool,
     );
 
-    /// Whether each of `rows` is here, within the tolerances of what `source` holds.
-    fn matches(&self, ids: &[Entity], rows: RowMask, source: Rows<'_>) -> bool;
+    /// Takes one row of `source`, if it has one.
+    fn copy_row(&self, entity: Entity, source: &dyn AnyColumn);
 
-    /// Sets each of `rows` to what `source` holds.
-    fn lay_over(&mut self, ids: &[Entity], rows: RowMask, source: Rows<'_>);
+    /// Takes `fields` from `source`, in the rows that both have.
+    fn copy_fields(&self, source: &dyn AnyColumn, fields: FieldMask);
+
+    fn run_rollback_hooks(&self);
 
     /// Replaces all rows. `rows` ascends by id.
     fn refill(&self, rows: &[(Entity, Rows<'_>)]);
@@ -85,7 +101,7 @@ impl<T: State> AnyColumn for Shared<T> {
     fn snap(&mut self, fault: &mut dyn FnMut(Entity, FieldMask)) {
         for (ids, rows) in self.column.get_mut().written_chunks() {
             for (&entity, row) in ids.iter().zip(rows) {
-                let faulty = row.snap();
+                let faulty = row.round(Precision::Exact);
                 if faulty != 0 {
                     fault(entity, faulty);
                 }
@@ -104,39 +120,64 @@ impl<T: State> AnyColumn for Shared<T> {
 
     fn write(
         &self,
-        rows: &[(Cursor, usize)],
+        rows: &[RowWrite],
         mut out: RowsMut<'_>,
         fault: &mut dyn FnMut(usize, FieldMask),
     ) {
         let column = self.column.borrow();
-        for &(at, row) in rows {
-            let faulty = column.row(at).write(out.fields, out.precision, out.writer(row));
+        for &RowWrite { from, row, changed } in rows {
+            let faulty =
+                column.row(from).write((out.fields, changed), out.precision, &mut out.writer(row));
             if faulty != 0 {
                 fault(row, faulty);
             }
         }
     }
 
-    fn matches(&self, ids: &[Entity], rows: RowMask, source: Rows<'_>) -> bool {
+    fn matches(&self, ids: &[Entity], rows: RowMask, source: Rows<'_>, fields: FieldMask) -> bool {
         let (column, mut at) = (self.column.borrow(), Cursor::default());
         rows_of(rows).all(|row| {
             let Some(predicted) = column.seek(&mut at, ids[row]) else { return false };
             at.row += 1;
-            predicted.mismatch(&T::from_row(&source, row)) & source.fields == 0
+            predicted.mismatch(&T::from_row(&source, row)) & source.fields & fields == 0
         })
     }
 
-    fn lay_over(&mut self, ids: &[Entity], rows: RowMask, source: Rows<'_>) {
-        let (column, mut at) = (self.column.get_mut(), Cursor::default());
+    fn lay_over(
+        &self,
+        ids: &[Entity],
+        rows: RowMask,
+        source: Rows<'_>,
+        fields: FieldMask,
+        add: bool,
+    ) {
+        let (mut column, mut at, fields) =
+            (self.column.borrow_mut(), Cursor::default(), fields & source.fields);
         for row in rows_of(rows) {
             let confirmed = T::from_row(&source, row);
-            match column.seek(&mut at, ids[row]).map(|value| value.diff(&confirmed)) {
-                Some(differing) if differing & source.fields == 0 => {}
-                Some(_) => column.row_mut(at).copy(&confirmed, source.fields),
-                None => drop(column.insert(ids[row], confirmed)),
+            match column.seek(&mut at, ids[row]).map(|value| value.diff(&confirmed) & fields) {
+                None if add => _ = column.insert(ids[row], confirmed),
+                None | Some(0) => {}
+                Some(differing) => column.row_mut(at).copy(&confirmed, differing),
             }
             at.row += 1;
         }
+    }
+
+    fn copy_row(&self, entity: Entity, source: &dyn AnyColumn) {
+        source.typed().get(entity).into_iter().for_each(|value| self.insert(entity, value));
+    }
+
+    fn copy_fields(&self, source: &dyn AnyColumn, fields: FieldMask) {
+        let (mut column, mut differing) = (self.column.borrow_mut(), Vec::new());
+        column.compare(&source.column(), |_, at, theirs, ours| {
+            differing.extend((ours.diff(theirs) & fields != 0).then(|| (at, theirs.clone())));
+        });
+        differing.into_iter().for_each(|(at, theirs)| column.row_mut(at).copy(&theirs, fields));
+    }
+
+    fn run_rollback_hooks(&self) {
+        self.column.borrow_mut().values_mut().for_each(T::run_rollback_hooks);
     }
 
     fn refill(&self, rows: &[(Entity, Rows<'_>)]) {

@@ -4,6 +4,20 @@ use super::{PlayerId, Schema, Sim};
 use crate::field::Input;
 use std::time::Duration;
 
+/// Names the static data that a [`Game`] holds, so that all peers can be sure to have the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Level {
+    pub(crate) name: String,
+    hash: u64,
+}
+
+impl Level {
+    /// `name` tells a client what to load. `data` is hashed: give it the level's file, say.
+    pub fn new(name: impl Into<String>, data: &[u8]) -> Self {
+        Self { name: name.into(), hash: siphasher::sip::SipHasher13::new().hash(data) }
+    }
+}
+
 /// The rules of a game. The server and every client hold a value of the same type.
 ///
 /// The methods take `&self` because a client runs the same tick many times. Keep what never
@@ -15,7 +29,7 @@ pub trait Game: Sized + 'static {
     /// What a player sends for each tick.
     type Input: Input;
 
-    /// Lists the components.
+    /// Lists the components and effects.
     fn schema(schema: &mut Schema);
 
     /// Advances the world by one tick.
@@ -25,10 +39,16 @@ pub trait Game: Sized + 'static {
     /// must follow from `self` and `sim` alone.
     fn tick(&self, sim: &Sim<Self>);
 
-    /// Fills the world. Runs on the server, before the first tick.
+    /// The level that this value holds. A client with another one is asked to
+    /// [load](crate::Client::load) it, and one with other data under the same name is refused.
+    fn level(&self) -> Level {
+        Level::default()
+    }
+
+    /// Fills the world. Runs on the server, before the first tick of a level.
     fn start(&self, sim: &Sim<Self>) {}
 
-    /// Runs on the server when a player has joined.
+    /// Runs on the server when a player has joined and has the level, and again in each new level.
     fn joined(&self, sim: &Sim<Self>, player: PlayerId) {}
 
     /// Runs on the server when a player has left. What the player still owns afterwards is

@@ -78,7 +78,7 @@ impl Ids {
         &self.chunks
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Entity> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Entity> {
         self.chunks.iter().flat_map(|chunk| chunk.iter().copied())
     }
 

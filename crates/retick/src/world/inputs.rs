@@ -1,28 +1,23 @@
 //! One player's inputs, and what each tick sees of them. Client and server use the same rule, so
 //! they agree whenever the server has what the client sent.
 
-use super::builtin::Seat;
-use super::{Entity, Game, PlayerId, World};
+use super::builtin::{LEAVE, Leave, Owner, Predictors, Seat};
+use super::{Entity, Game, Journal, PlayerId, World};
 use crate::field::{Input, InputOps, PressId};
 use crate::limits::MAX_PRESS_DELAY;
-use crate::time::{Tick, TickRate};
+use crate::time::{Moment, Tick, TickRate};
 use std::collections::VecDeque;
+
+/// The view shows whole steps of this many to a tick, so that a press can name its time exactly.
+pub(crate) const SEEN_STEPS: u64 = 1 << 10;
 
 /// An input, and the tick that its client meant it for.
 pub(crate) struct Stamped<I> {
     pub stamp: Tick,
     pub input: I,
-    has_events: bool,
-}
-
-impl<I: Input> Stamped<I> {
-    pub fn has_events(&self) -> bool {
-        self.has_events
-    }
-
-    pub fn has_press(&self) -> bool {
-        self.has_events && self.input.has_press()
-    }
+    /// If it has a press, the time that the player was shown then.
+    pub seen: Option<Moment>,
+    pub has_events: bool,
 }
 
 pub(crate) struct InputLog<I> {
@@ -45,11 +40,11 @@ impl<I: Input> InputLog<I> {
     }
 
     /// Adds an input that is newer than all others.
-    pub fn push(&mut self, stamp: Tick, input: I) {
+    pub fn push(&mut self, stamp: Tick, (input, seen): (I, Option<Moment>)) {
         debug_assert!(self.newest() < Some(stamp));
         let has_events = input.has_events();
         self.newest_event = if has_events { stamp } else { self.newest_event };
-        self.entries.push_back(Stamped { stamp, input, has_events });
+        self.entries.push_back(Stamped { stamp, input, seen, has_events });
     }
 
     pub fn after(&self, tick: Tick) -> impl DoubleEndedIterator<Item = &Stamped<I>> {
@@ -61,6 +56,13 @@ impl<I: Input> InputLog<I> {
         self.entries.iter().rposition(|entry| entry.stamp <= tick).map_or(0, |last| last + 1)
     }
 
+    /// The inputs with events that are still waiting once `tick` has run and left this in the seat.
+    pub fn unused(&self, tick: Tick, last_event: Tick) -> impl Iterator<Item = &Stamped<I>> {
+        let horizon = last_event.max(tick - self.max_press_delay);
+        self.after(if horizon < self.newest_event { horizon } else { Tick(u64::MAX) })
+            .filter(|it| it.has_events)
+    }
+
     /// Drops what no tick from `tick` on can see.
     pub fn forget_before(&mut self, tick: Tick) {
         let horizon = tick - self.max_press_delay;
@@ -70,7 +72,13 @@ impl<I: Input> InputLog<I> {
     }
 
     /// The input that `tick` sees. Notes in the player's seat which events it has used up.
-    pub fn consume<G>(&self, game: &G, world: &World, player: PlayerId, tick: Tick) -> I
+    pub fn consume<G>(
+        &self,
+        game: &G,
+        (world, journal): (&World, &Journal),
+        player: PlayerId,
+        tick: Tick,
+    ) -> I
     where
         G: Game<Input = I>,
     {
@@ -96,11 +104,12 @@ impl<I: Input> InputLog<I> {
             arrived
         };
         for entry in self.entries.range(first..arrived).filter(|entry| entry.has_events) {
-            if entry.has_press() {
+            if let Some(seen) = entry.seen {
                 // Presses that arrive together each get a tick, in order.
                 if input.has_press() {
                     break;
                 }
+                journal.presses.borrow_mut().push((player, entry.stamp, seen));
                 input.take_presses(&entry.input);
                 input.identify_presses(PressId {
                     player: player.0,
@@ -115,5 +124,35 @@ impl<I: Input> InputLog<I> {
             seats.insert(seat, Seat { last_event });
         }
         input
+    }
+}
+
+/// Lets clients predict entities that other players control. A peer that has a controller's input
+/// writes it into the entity, and one that lacks it reads it from there.
+pub(crate) fn share_inputs<I: Input>(world: &World, inputs: &mut Vec<(PlayerId, I)>) {
+    let leaves = world.columns[LEAVE].typed::<Leave>();
+    if leaves.column.borrow().ids().len() == 0 {
+        return;
+    }
+    let count = world.schema.input_lanes();
+    for (entity, Owner { player, .. }) in world.iter::<Owner>().filter(|(_, owner)| owner.controls)
+    {
+        let Some(leave) = leaves.get(entity).filter(|it| it.predictors != Predictors::Nobody)
+        else {
+            continue;
+        };
+        match inputs.binary_search_by_key(&player, |(player, _)| *player) {
+            Ok(at) => {
+                let mut input = vec![0; count];
+                inputs[at].1.held().to_lanes(&mut input);
+                if input != leave.input {
+                    leaves.insert(entity, Leave { input, ..leave });
+                }
+            }
+            Err(at) if leave.input.len() == count => {
+                inputs.insert(at, (player, I::from_lanes(&leave.input).held()))
+            }
+            Err(at) => inputs.insert(at, (player, I::default())),
+        }
     }
 }

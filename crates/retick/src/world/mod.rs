@@ -1,32 +1,49 @@
 //! The state of a game at one tick, what `tick` sees of it, and what a frame shows of it.
 
+mod borrowed;
 pub(crate) mod builtin;
 mod bundle;
+mod cause;
 mod column;
+mod effect;
 mod entity;
+mod entity_mut;
 mod erased;
 mod game;
+mod gather;
 mod ids;
 mod inputs;
+mod random;
+mod rewind;
 mod schema;
+mod scope;
 mod shared;
 mod shown;
 mod sim;
+mod tree;
 mod view;
 
-pub use builtin::Owner;
+pub(crate) use borrowed::Borrowed;
+pub use builtin::{Owner, Predictors};
 pub use bundle::Bundle;
+pub use cause::{Cause, Caused};
 pub(crate) use column::Column;
-pub use entity::{Departure, Entity, PlayerId};
-pub(crate) use erased::{AnyColumn, Change};
-pub use game::Game;
-pub(crate) use ids::Cursor;
-pub(crate) use inputs::{InputLog, Stamped};
-pub(crate) use schema::ComponentId;
+pub use effect::{Changed, EffectId, Emitted};
+pub use entity::{Arrival, Departure, Entity, PlayerId};
+pub use entity_mut::EntityMut;
+pub(crate) use erased::{AnyColumn, Change, RowWrite};
+pub use game::{Game, Level};
+pub(crate) use gather::Gatherer;
+pub(crate) use ids::{Cursor, Ids};
+pub(crate) use inputs::{InputLog, SEEN_STEPS, Stamped, share_inputs};
+pub(crate) use random::Key;
+pub use random::Random;
+pub(crate) use rewind::Past;
 pub use schema::Schema;
-pub(crate) use shown::{Slot, Span, Truth};
-pub use sim::{EntityMut, Phase, Sim};
-pub(crate) use sim::{Remote, Role};
+pub(crate) use schema::{ComponentId, Fields};
+pub(crate) use scope::{Guess, Journal, Remote, Role, Scope, Terms};
+pub(crate) use shown::{Slot, Span, Towards, Truth};
+pub use sim::{Phase, Sim};
 pub(crate) use view::Source;
 pub use view::View;
 
@@ -45,12 +62,13 @@ pub struct World {
     pub(crate) schema: Arc<Schema>,
     /// By [`ComponentId`].
     pub(crate) columns: Vec<Box<dyn AnyColumn>>,
+    tree: tree::Index,
 }
 
 impl World {
     pub(crate) fn new(schema: &Arc<Schema>) -> Self {
         let columns = schema.components.iter().map(|component| (component.new_column)()).collect();
-        Self { schema: schema.clone(), columns }
+        Self { schema: schema.clone(), columns, tree: tree::Index::default() }
     }
 
     /// Whether the entity exists.
@@ -76,19 +94,11 @@ impl World {
         self.columns[self.schema.id::<T>()].typed()
     }
 
-    pub(crate) fn spawn(&self, entity: Entity) {
-        self.columns[builtin::ALIVE].typed().insert(entity, builtin::Alive);
-    }
-
-    pub(crate) fn despawn(&self, entity: Entity) {
-        self.columns.iter().for_each(|column| column.remove(entity));
-    }
-
     /// Rounds the `snap` fields written since the world was last cloned, and reports those that
     /// did not fit.
     pub(crate) fn snap(&mut self, mut fault: impl FnMut(Entity, ComponentId, FieldMask)) {
         for (id, column) in self.columns.iter_mut().enumerate() {
-            if self.schema.components[id].fields.list.iter().any(|f| f.policy.snap.is_some()) {
+            if self.schema.components[id].snapped != 0 {
                 column.snap(&mut |entity, fields| fault(entity, id, fields));
             }
         }
@@ -109,5 +119,6 @@ impl Clone for World {
         for (ours, theirs) in self.columns.iter_mut().zip(&source.columns) {
             ours.assign(&**theirs);
         }
+        self.forget_children();
     }
 }

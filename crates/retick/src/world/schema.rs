@@ -1,9 +1,12 @@
 //! The list of a game's types.
 
+use super::effect::{self, Erased};
 use super::erased::{self, AnyColumn};
 use super::shown::{self, AnyShown};
 use super::{Game, Map, builtin};
-use crate::field::{Audience, FieldInfo, FieldMask, Gather, Home, Record, RecordOps, State};
+use crate::field::{
+    Audience, Effect, FieldInfo, FieldMask, Gather, Home, Record, RecordOps, Rollback, Shape, State,
+};
 use crate::limits::{MAX_INPUT_NUMBERS, MAX_STATE_NUMBERS};
 use std::any::TypeId;
 use std::fmt::Write;
@@ -11,19 +14,33 @@ use std::fmt::Write;
 /// The place of a component in the schema.
 pub(crate) type ComponentId = usize;
 
-/// The components of a game, which [`Game::schema`] lists.
+/// The components and effects of a game, which [`Game::schema`] lists.
 ///
 /// A client and a server must list the same replicated ones in the same order. If they do not, the
 /// handshake is refused with the first difference.
 pub struct Schema {
     pub(crate) components: Vec<Component>,
     ids: Map<TypeId, ComponentId>,
+    pub(crate) effects: Vec<EffectKind>,
     input: Fields,
+}
+
+pub(crate) struct EffectKind {
+    id: TypeId,
+    pub fields: Fields,
+    pub encode: fn(&Erased, Shape, &mut Vec<u8>) -> FieldMask,
+    pub decode: fn(&[u8], Shape) -> Erased,
 }
 
 pub(crate) struct Component {
     pub fields: Fields,
     pub home: Home,
+    /// The fields with `step`, `snap`, `rewind`, `never_rollback` and a rollback hook.
+    pub stepped: FieldMask,
+    pub snapped: FieldMask,
+    pub rewound: FieldMask,
+    pub sticky: FieldMask,
+    pub hooked: FieldMask,
     pub new_column: fn() -> Box<dyn AnyColumn>,
     pub new_shown: fn() -> Box<dyn AnyShown>,
 }
@@ -42,6 +59,11 @@ impl Schema {
             self.components.push(Component {
                 fields: Fields::of::<T>(),
                 home: T::HOME,
+                stepped: T::mask(|policy, _, _| policy.step.is_some()),
+                snapped: T::mask(|policy, _, _| policy.snap.is_some()),
+                rewound: T::mask(|policy, _, _| policy.rewind),
+                sticky: T::mask(|policy, _, _| policy.rollback == Rollback::Never),
+                hooked: T::mask(|_, shape, _| shape.hooked),
                 new_column: erased::new::<T>,
                 new_shown: shown::new::<T>,
             });
@@ -49,9 +71,32 @@ impl Schema {
         self
     }
 
+    /// Adds an effect. Adding one again does nothing.
+    pub fn effect<E: Effect>(&mut self) -> &mut Self {
+        let (id, fields) = (TypeId::of::<E>(), Fields::of::<E>());
+        if self.effects.iter().all(|kind| kind.id != id) {
+            self.effects.push(EffectKind {
+                id,
+                fields,
+                encode: effect::encode::<E>,
+                decode: effect::decode::<E>,
+            });
+        }
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn effect_kind<E: Effect>(&self) -> usize {
+        match self.effects.iter().position(|kind| kind.id == TypeId::of::<E>()) {
+            Some(kind) => kind,
+            None => unregistered("effect", E::NAME),
+        }
+    }
+
     pub(crate) fn of<G: Game>() -> Self {
         let input = Fields::of::<G::Input>();
-        let mut schema = Self { components: Vec::new(), ids: Map::default(), input };
+        let mut schema =
+            Self { components: Vec::new(), ids: Map::default(), effects: Vec::new(), input };
         builtin::register(&mut schema);
         G::schema(&mut schema);
         // Both sides must number the replicated components alike, whatever others they add.
@@ -68,7 +113,8 @@ impl Schema {
             "`{name}` holds {numbers} numbers, and an input may hold {MAX_INPUT_NUMBERS}: \
              pack its flags into an integer"
         );
-        let numbers: usize = schema.components.iter().map(|c| c.fields.lanes(FieldMask::MAX)).sum();
+        let numbers: usize =
+            schema.components.iter().map(|c| c.fields.shape(FieldMask::MAX).lanes).sum();
         assert!(
             numbers <= MAX_STATE_NUMBERS,
             "the components hold {numbers} numbers, and a game may hold {MAX_STATE_NUMBERS}: \
@@ -82,12 +128,12 @@ impl Schema {
     pub(crate) fn id<T: State>(&self) -> ComponentId {
         match self.ids.get(&TypeId::of::<T>()) {
             Some(&id) => id,
-            None => unregistered(T::NAME),
+            None => unregistered("state", T::NAME),
         }
     }
 
     pub(crate) fn input_lanes(&self) -> usize {
-        self.input.lanes(FieldMask::MAX)
+        self.input.shape(FieldMask::MAX).lanes
     }
 
     pub(crate) fn replicated(&self) -> impl Iterator<Item = (ComponentId, &Fields)> {
@@ -104,7 +150,8 @@ impl Schema {
             Home::Predictors => Some(("local component", &component.fields)),
             _ => None,
         });
-        let records = [("input", &self.input)].into_iter().chain(components);
+        let effects = self.effects.iter().map(|kind| ("effect", &kind.fields));
+        let records = [("input", &self.input)].into_iter().chain(components).chain(effects);
         let lines = records.flat_map(|(role, Fields { name, list })| {
             let fields = list.iter().map(move |field| describe_field(name, field));
             [format!("{role} {name}")].into_iter().chain(fields)
@@ -115,8 +162,8 @@ impl Schema {
 
 #[cold]
 #[track_caller]
-fn unregistered(name: &str) -> ! {
-    panic!("`{name}` is not in the schema: add `schema.state::<{name}>()` to `Game::schema`")
+fn unregistered(method: &str, name: &str) -> ! {
+    panic!("`{name}` is not in the schema: add `schema.{method}::<{name}>()` to `Game::schema`")
 }
 
 fn describe_field(record: &str, field: &FieldInfo) -> String {
@@ -132,7 +179,9 @@ fn describe_field(record: &str, field: &FieldInfo) -> String {
         Audience::Owner => ", to = owner",
         Audience::Others => ", to = others",
         Audience::Predictors => ", to = predictors",
+        Audience::Group(_) => ", to = group",
     };
+    line += if policy.rewind { ", rewind" } else { "" };
     line + match policy.gather {
         Gather::Latest => "",
         Gather::Sum => ", sum",
@@ -150,9 +199,9 @@ impl Fields {
         self.list.iter().rev().fold(0, |mask, field| mask << 1 | FieldMask::from(test(field)))
     }
 
-    pub fn lanes(&self, fields: FieldMask) -> usize {
+    pub fn shape(&self, fields: FieldMask) -> Shape {
         let chosen = self.list.iter().enumerate().filter(|(n, _)| fields >> n & 1 != 0);
-        chosen.map(|(_, field)| field.lanes).sum()
+        chosen.fold(Shape::EMPTY, |shape, (_, field)| shape.and(field.shape))
     }
 
     /// The name of the first of `fields`, which is not empty.

@@ -3,8 +3,8 @@
 //! A frame first takes the visual offsets off, then writes the rows that changed, then puts the
 //! fading offsets back on. So whatever writes a row knows nothing of smoothing.
 
-use super::{AnyColumn, Cursor, Entity, Map};
-use crate::field::{self, FieldMask, Precision, RecordOps, RowMask, Rows, State, Writer, rows_of};
+use super::{AnyColumn, Changed, Cursor, Entity, Map};
+use crate::field::{self, FieldMask, Precision, RecordOps, RowMask, Rows, State, rows_of};
 use std::any::Any;
 use std::time::Duration;
 
@@ -31,8 +31,20 @@ pub(crate) trait AnyShown: Any + Send + Sync {
 
     fn remove(&mut self, entity: Entity);
 
-    /// Shows each of `rows` in its slot.
-    fn show_rows(&mut self, slots: &[Slot], rows: RowMask, source: Rows<'_>, to: Towards<'_>);
+    /// Shows each of `rows` in its slot. Those outside `whole` keep the collections that they have.
+    fn show_rows(
+        &mut self,
+        slots: &[Slot],
+        rows_and_whole: (RowMask, RowMask),
+        source: Rows<'_>,
+        to: Towards<'_>,
+    );
+
+    /// Shows some `fields` of the entity as `source` has them, or all of it if it is not shown yet.
+    fn show_fields(&mut self, entity: Entity, source: &dyn AnyColumn, fields: FieldMask);
+
+    /// Adds to `out` the components whose `notify` fields have changed since the last call.
+    fn take_changes(&mut self, out: &mut dyn FnMut(Changed));
 
     /// Shows the predicted rows that move or have changed since `drawn`. `cuts` ascends, and its
     /// entities are not blended.
@@ -62,7 +74,6 @@ pub(crate) trait AnyShown: Any + Send + Sync {
 pub(crate) struct Truth<'a> {
     pub column: &'a dyn AnyColumn,
     pub fields: FieldMask,
-    pub lanes: usize,
     pub precision: Precision,
 }
 
@@ -74,6 +85,9 @@ pub(super) struct Shown<T> {
     values: Vec<Option<T>>,
     free: Vec<Slot>,
     eases: Map<Slot, Ease<T>>,
+    /// If `T` has `notify` fields: each value as of its last change, and the slots written since.
+    noted: Map<Slot, T>,
+    written: Vec<Slot>,
 }
 
 struct Ease<T> {
@@ -105,6 +119,19 @@ impl<T: State> Shown<T> {
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (Entity, &T)> {
         self.ids.iter().zip(&self.values).filter_map(|(id, value)| Some((*id, value.as_ref()?)))
+    }
+
+    #[inline(always)]
+    fn set(&mut self, slot: Slot, value: T) {
+        self.values[slot as usize] = Some(value);
+        if Self::notifying() != 0 {
+            self.written.push(slot);
+        }
+    }
+
+    #[inline(always)]
+    fn notifying() -> FieldMask {
+        T::mask(|policy, _, _| policy.notify)
     }
 
     fn ease_from(&mut self, slot: Slot, mut from: T) {
@@ -139,17 +166,54 @@ impl<T: State> AnyShown for Shown<T> {
         if let Some(slot) = self.slots.remove(&entity) {
             self.values[slot as usize] = None;
             self.eases.remove(&slot);
+            self.noted.remove(&slot);
             self.free.push(slot);
         }
     }
 
-    fn show_rows(&mut self, slots: &[Slot], rows: RowMask, source: Rows<'_>, to: Towards<'_>) {
+    fn show_rows(
+        &mut self,
+        slots: &[Slot],
+        (rows, whole): (RowMask, RowMask),
+        source: Rows<'_>,
+        to: Towards<'_>,
+    ) {
+        let kept = T::mask(|_, shape, interpolated| shape.blobs > 0 && !interpolated);
         for row in rows_of(rows) {
-            let mut value = T::from_row(&source, row);
-            if let Some((other, fraction)) = &to {
-                field::blend(&mut value, &T::from_row(other, row), *fraction);
+            let (mut value, mut wanted) = (T::default(), FieldMask::MAX);
+            if kept != 0
+                && whole >> row & 1 == 0
+                && let Some(shown) = self.values[slots[row] as usize].take()
+            {
+                (value, wanted) = (shown, !kept);
             }
-            self.values[slots[row] as usize] = Some(value);
+            value.read_row(&source, row, wanted);
+            if let Some((other, fraction)) = &to {
+                let mut next = T::default();
+                next.read_row(other, row, T::mask(|_, _, interpolated| interpolated));
+                field::blend(&mut value, &next, *fraction);
+            }
+            self.set(slots[row], value);
+        }
+    }
+
+    fn show_fields(&mut self, entity: Entity, source: &dyn AnyColumn, fields: FieldMask) {
+        if let (Some(slot), Some(source)) = (self.slot(entity), source.column::<T>().get(entity)) {
+            let mut value = self.values[slot as usize].take().unwrap_or_else(|| source.clone());
+            value.copy(source, fields);
+            self.set(slot, value);
+        }
+    }
+
+    fn take_changes(&mut self, out: &mut dyn FnMut(Changed)) {
+        for slot in self.written.drain(..) {
+            let Some(new) = &self.values[slot as usize] else { continue };
+            let old = self.noted.entry(slot).or_insert_with(|| new.clone());
+            if old.diff(new) & Self::notifying() != 0 {
+                let values =
+                    std::sync::Arc::new((std::mem::replace(old, new.clone()), new.clone()));
+                out(Changed { entity: self.ids[slot as usize], name: T::NAME, values });
+            }
         }
     }
 
@@ -170,7 +234,7 @@ impl<T: State> AnyShown for Shown<T> {
                         field::blend(&mut value, earlier, span.lag);
                     }
                 }
-                self.values[slot as usize] = Some(value);
+                self.set(slot, value);
             }
         }
     }
@@ -226,11 +290,9 @@ impl<T: State> AnyShown for Shown<T> {
     }
 
     fn difference(&self, entity: Entity, truth: Truth<'_>) -> Option<FieldMask> {
-        let mut expected = truth.column.typed::<T>().get(entity)?;
-        let mut lanes = vec![0; truth.lanes];
-        expected.write(truth.fields, truth.precision, Writer::new(&mut lanes));
-        let (shown, exact) = (self.get(entity)?, expected.clone());
-        expected.read(truth.fields, truth.precision, field::Reader::new(&lanes));
+        let (shown, exact) = (self.get(entity)?, truth.column.typed::<T>().get(entity)?);
+        let mut expected = exact.clone();
+        expected.round(truth.precision);
         Some(shown.mismatch(&expected) & shown.mismatch(&exact) & truth.fields)
     }
 }

@@ -1,11 +1,10 @@
 //! What `tick` sees.
 
-use super::builtin::{ALIVE, OWNER, Owner, Teleports};
+use super::builtin::{ALIVE, OWNER, Owner, Parent};
 use super::ids::Ids;
-use super::{AnyColumn, Bundle, Column, ComponentId, Entity, Game, PlayerId, World};
-use crate::field::{Home, RecordOps, Rows, State};
-use crate::time::{Tick, TickRate};
-use std::cell::Cell;
+use super::{Bundle, Cause, Caused, Entity, EntityMut, Game, PlayerId, Random, Role, Scope};
+use crate::field::{Effect, Pressed, RecordOps, State};
+use crate::time::{Moment, Tick, Timer};
 
 /// Where and why a tick is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,30 +17,13 @@ pub enum Phase {
     Rollback,
 }
 
-/// The entities that a client knows of but does not predict, as the server last confirmed them at
-/// or before a tick.
-pub(crate) trait Remote {
-    fn contains(&self, entity: Entity, tick: Tick) -> bool;
-
-    /// Rows whose first is the entity's.
-    fn row(&self, entity: Entity, component: ComponentId, tick: Tick) -> Option<Rows<'_>>;
-
-    fn column(&self, component: ComponentId, tick: Tick) -> &dyn AnyColumn;
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Role<'a> {
-    Server { last_id: &'a Cell<u64> },
-    Client { remote: &'a dyn Remote, replaying: bool },
-}
-
 /// The world, as [`Game::tick`] and the other hooks see it.
 ///
 /// Every method takes `&self`, so any of them can be called inside a loop, and takes effect at
 /// once. Entities are always visited in id order.
 ///
 /// On the server every entity is *simulated*. On a client only the predicted ones are. Loops visit
-/// and writes reach only simulated entities. Reads also see the others, at the latest values that
+/// only simulated entities, and most writes reach only those. Reads also see the others, at the latest values that
 /// the server has confirmed at or before this tick.
 ///
 /// ```
@@ -63,33 +45,39 @@ pub(crate) enum Role<'a> {
 ///
 /// Any method panics if it is given a component that [`Game::schema`] does not list.
 pub struct Sim<'a, G: Game> {
-    pub(crate) world: &'a World,
-    pub(crate) previous: &'a World,
+    pub(crate) scope: Scope<'a>,
     /// Ascends by player.
     pub(crate) inputs: &'a [(PlayerId, G::Input)],
-    pub(crate) tick: Tick,
-    pub(crate) rate: TickRate,
-    pub(crate) role: Role<'a>,
 }
 
 impl<'a, G: Game> Sim<'a, G> {
     /// The tick that is being made.
     pub fn tick(&self) -> Tick {
-        self.tick
+        self.scope.tick
     }
 
     /// The seconds that a tick lasts.
     #[inline]
     pub fn dt(&self) -> f32 {
-        self.rate.dt()
+        self.scope.journal.rate.dt()
+    }
+
+    /// A timer that runs out this many seconds from now, to the nearest tick.
+    pub fn timer(&self, seconds: f32) -> Timer {
+        Timer::until(self.tick() + u64::from((seconds / self.dt()).round() as u32))
+    }
+
+    /// Whether the timer has yet to run out.
+    pub fn is_running(&self, timer: Timer) -> bool {
+        self.tick() < timer.ends()
     }
 
     /// Where and why this tick is running.
     pub fn phase(&self) -> Phase {
-        match self.role {
-            Role::Server { .. } => Phase::Server,
-            Role::Client { replaying: false, .. } => Phase::Prediction,
-            Role::Client { replaying: true, .. } => Phase::Rollback,
+        match self.scope.guess() {
+            None => Phase::Server,
+            Some(guess) if guess.replaying => Phase::Rollback,
+            Some(_) => Phase::Prediction,
         }
     }
 
@@ -98,7 +86,8 @@ impl<'a, G: Game> Sim<'a, G> {
         self.phase() == Phase::Server
     }
 
-    /// A player's input for this tick. A client has only its own, and only `tick` has any.
+    /// A player's input for this tick. Only `tick` has any. A client has its own, and what was
+    /// last held by the controllers of the other entities that it predicts.
     #[inline]
     pub fn input(&self, player: PlayerId) -> Option<&'a G::Input> {
         let index = self.inputs.binary_search_by_key(&player, |(player, _)| *player).ok()?;
@@ -114,7 +103,7 @@ impl<'a, G: Game> Sim<'a, G> {
     #[inline]
     #[track_caller]
     pub fn each<B: Bundle>(&self, mut visit: impl FnMut(Entity, &mut B)) {
-        let (ids, mut lenders) = (self.candidates::<B>(), B::lenders(self.world));
+        let (ids, mut lenders) = (self.candidates::<B>(), B::lenders(self.scope.world));
         for chunk in ids.chunks() {
             for &entity in chunk.iter() {
                 if let Some(mut components) = B::take(&mut lenders, entity) {
@@ -130,8 +119,8 @@ impl<'a, G: Game> Sim<'a, G> {
     #[inline]
     #[track_caller]
     pub fn each_controlled<B: Bundle>(&self, mut visit: impl FnMut(Entity, &G::Input, &mut B)) {
-        let owners = self.world.columns[OWNER].column::<Owner>().clone();
-        let (mut lenders, mut known) = (B::lenders(self.world), (Owner::default(), None));
+        let owners = self.scope.world.columns[OWNER].column::<Owner>().clone();
+        let (mut lenders, mut known) = (B::lenders(self.scope.world), (Owner::default(), None));
         for (ids, owners) in owners.chunks() {
             for (&entity, &owner) in ids.iter().zip(owners) {
                 if owner != known.0 {
@@ -150,9 +139,9 @@ impl<'a, G: Game> Sim<'a, G> {
     /// The entities of the shortest column among `B`.
     #[track_caller]
     fn candidates<B: Bundle>(&self) -> Ids {
-        let mut shortest = self.world.columns[ALIVE].ids();
-        B::components(self.world, &mut |id| {
-            let ids = self.world.columns[id].ids();
+        let mut shortest = self.scope.world.columns[ALIVE].ids();
+        B::components(self.scope.world, &mut |id| {
+            let ids = self.scope.world.columns[id].ids();
             if ids.len() <= shortest.len() {
                 shortest = ids;
             }
@@ -160,139 +149,140 @@ impl<'a, G: Game> Sim<'a, G> {
         shortest.clone()
     }
 
-    /// Changes the components `B` of one entity. Does nothing and returns `None` if the entity
-    /// lacks them or is not simulated.
+    /// Changes the components `B` of one entity. Returns `None` if it lacks them.
+    ///
+    /// If the entity is not simulated here, only what `change` does to its `always_rollback` fields
+    /// is kept.
     #[track_caller]
     pub fn update<B: Bundle, R>(
         &self,
         entity: Entity,
         change: impl FnOnce(&mut B) -> R,
     ) -> Option<R> {
-        let mut lenders = B::lenders(self.world);
-        let mut components = B::take(&mut lenders, entity)?;
-        let result = change(&mut components);
-        components.put(&mut lenders, entity);
+        let mut lenders = B::lenders(self.scope.world);
+        if let Some(mut components) = B::take(&mut lenders, entity) {
+            let result = change(&mut components);
+            components.put(&mut lenders, entity);
+            return Some(result);
+        }
+        let old = B::read(&self.scope, entity)?;
+        let mut new = old.clone();
+        let result = change(&mut new);
+        new.write_remote(&old, &self.scope, entity);
         Some(result)
     }
 
     /// A copy of an entity's component.
     #[track_caller]
     pub fn get<T: State>(&self, entity: Entity) -> Option<T> {
-        self.read(self.world, entity, self.tick)
+        self.scope.get(entity)
     }
 
     /// A copy of an entity's component as the previous tick left it.
     #[track_caller]
     pub fn previous<T: State>(&self, entity: Entity) -> Option<T> {
-        self.read(self.previous, entity, self.tick - 1)
-    }
-
-    #[track_caller]
-    fn read<T: State>(&self, world: &World, entity: Entity, tick: Tick) -> Option<T> {
-        let id = world.schema.id::<T>();
-        let simulated = world.columns[id].typed().get(entity);
-        simulated.or_else(|| Some(T::from_row(&self.remote()?.row(entity, id, tick)?, 0)))
+        Scope { world: self.scope.previous, tick: self.tick() - 1, ..self.scope }.get(entity)
     }
 
     /// Copies of all components of a type, as they are at this call.
     #[track_caller]
     pub fn iter<T: State>(&self) -> impl Iterator<Item = (Entity, T)> + use<'a, G, T> {
-        let id = self.world.schema.id::<T>();
-        let remote = self.remote().map(|remote| remote.column(id, self.tick).column().clone());
-        let simulated: Column<T> = self.world.columns[id].column().clone();
-        simulated.into_union(remote.unwrap_or_default())
+        self.scope.iter()
+    }
+
+    /// Lag compensation: a copy of an entity's component, with its `rewind` fields as the player
+    /// was shown them at this press. `None` if the player was not shown it, or it is gone by now.
+    ///
+    /// It looks back no further than [`ServerConfig::max_rewind`](crate::ServerConfig::max_rewind).
+    /// What the player predicts is as the previous tick left it.
+    ///
+    /// # Panics
+    ///
+    /// If `T` has no `rewind` field, or the press is not one of this tick.
+    #[track_caller]
+    pub fn seen<T: State>(&self, press: Pressed, entity: Entity) -> Option<T> {
+        let viewpoint = self.viewpoint::<T>(press);
+        self.scope.rewind(entity, self.get(entity)?, viewpoint)
+    }
+
+    /// Like [`Self::seen`], for all components of a type.
+    #[track_caller]
+    pub fn iter_seen<T: State>(&self, press: Pressed) -> impl Iterator<Item = (Entity, T)> {
+        let viewpoint = self.viewpoint::<T>(press);
+        self.iter()
+            .filter_map(move |(id, value)| Some((id, self.scope.rewind(id, value, viewpoint)?)))
+    }
+
+    #[track_caller]
+    fn viewpoint<T: State>(&self, Pressed(press): Pressed) -> (PlayerId, Moment) {
+        let marked = T::mask(|policy, _, _| policy.rewind) != 0;
+        assert!(marked, "`{}` has nothing to rewind: add `#[net(rewind)]` to a field", T::NAME);
+        (PlayerId(press.player), self.scope.seen_at(press))
     }
 
     /// Whether the entity exists, as far as this peer knows.
     pub fn exists(&self, entity: Entity) -> bool {
-        self.simulates(entity) || self.remote().is_some_and(|them| them.contains(entity, self.tick))
+        self.scope.exists(entity)
     }
 
-    /// Whether the entity is simulated here, so that writes to it take effect.
+    /// Whether the entity is simulated here, so that all writes to it take effect.
     pub fn simulates(&self, entity: Entity) -> bool {
-        self.world.contains(entity)
+        self.scope.world.contains(entity)
     }
 
-    fn remote(&self) -> Option<&'a dyn Remote> {
-        match self.role {
-            Role::Server { .. } => None,
-            Role::Client { remote, .. } => Some(remote),
+    /// The entity's parent.
+    pub fn parent(&self, entity: Entity) -> Option<Entity> {
+        self.get(entity).map(|parent: Parent| parent.entity)
+    }
+
+    /// The entity's children, in order.
+    pub fn children(&self, entity: Entity) -> Vec<Entity> {
+        self.scope.links(entity).into_iter().map(|(_, child)| child).collect()
+    }
+
+    /// Spawns, emits or draws random numbers because of a press or an entity, in a way that a client
+    /// can predict.
+    ///
+    /// # Panics
+    ///
+    /// If the cause is a press that is not one of this tick.
+    #[track_caller]
+    pub fn cause(&self, cause: impl Into<Cause>) -> Caused<'_> {
+        Caused::new(&self.scope, cause.into())
+    }
+
+    /// Makes an entity that no client predicts the spawn of. To predict one, use [`Self::cause`].
+    ///
+    /// In a client's `tick` it does nothing, and the id is [`Entity::NONE`]. In
+    /// [`Client::edit`](crate::Client::edit) it makes a client-only entity.
+    #[track_caller]
+    pub fn spawn(&self, components: impl Bundle) -> EntityMut<'_> {
+        match self.scope.next_id() {
+            Some(entity) => EntityMut::spawn(&self.scope, entity, components),
+            None => self.entity(Entity::NONE),
         }
     }
 
-    /// Makes an entity on the server, which sends it to the clients. On a client it does nothing,
-    /// and the id is [`Entity::NONE`].
+    /// Sends an effect that no client predicts. In a client's `tick` it does nothing.
     #[track_caller]
-    pub fn spawn(&self, components: impl Bundle) -> EntityMut<'a> {
-        let Role::Server { last_id } = self.role else { return self.entity(Entity::NONE) };
-        last_id.set(last_id.get() + 1);
-        let entity = Entity::from_bits(last_id.get());
-        self.world.spawn(entity);
-        self.entity(entity).insert(components)
+    pub fn emit(&self, effect: impl Effect) {
+        self.scope.emit(self.scope.next_id(), effect);
     }
 
-    /// Removes an entity.
+    /// On the server, random numbers that no client can work out. On a client, `None`.
+    pub fn secret_random(&self) -> Option<Random> {
+        let Role::Server { secret, draws, .. } = self.scope.role else { return None };
+        Some(Random::new(secret, draws.replace(draws.get() + 1)))
+    }
+
+    /// Removes an entity and its descendants. A client predicts this for any entity, and it comes
+    /// back if the server disagrees.
     pub fn despawn(&self, entity: Entity) {
-        self.world.despawn(entity);
+        self.scope.despawn(entity);
     }
 
-    /// Changes what an entity is made of and who owns it.
-    pub fn entity(&self, entity: Entity) -> EntityMut<'a> {
-        let foreign = if self.is_server() { Home::Client } else { Home::Server };
-        EntityMut { world: self.world, entity, foreign }
-    }
-}
-
-/// Changes what an entity is made of and who owns it. Each method does nothing if the entity is
-/// not simulated here.
-#[derive(Clone, Copy)]
-pub struct EntityMut<'a> {
-    world: &'a World,
-    entity: Entity,
-    foreign: Home,
-}
-
-impl EntityMut<'_> {
-    /// The entity.
-    pub fn id(self) -> Entity {
-        self.entity
-    }
-
-    /// Adds components, or replaces them.
-    #[track_caller]
-    pub fn insert(self, components: impl Bundle) -> Self {
-        if self.world.contains(self.entity) {
-            components.insert(self.world, self.entity, self.foreign);
-        }
-        self
-    }
-
-    /// Removes the components `B`.
-    #[track_caller]
-    pub fn remove<B: Bundle>(self) -> Self {
-        B::components(self.world, &mut |id| self.world.columns[id].remove(self.entity));
-        self
-    }
-
-    /// Gives the entity to a player, whose client then predicts it.
-    pub fn owned_by(self, player: PlayerId) -> Self {
-        self.insert(Owner { player, controls: false })
-    }
-
-    /// Like [`Self::owned_by`], and [`Sim::each_controlled`] gives the entity that player's input.
-    pub fn controlled_by(self, player: PlayerId) -> Self {
-        self.insert(Owner { player, controls: true })
-    }
-
-    /// Gives the entity back to the server.
-    pub fn disown(self) -> Self {
-        self.remove::<Owner>()
-    }
-
-    /// Says that the entity jumps in this tick. Every view cuts to the new values instead of
-    /// sliding there.
-    pub fn teleport(self) -> Self {
-        let Teleports(count) = self.world.get(self.entity).unwrap_or_default();
-        self.insert(Teleports(count.wrapping_add(1)))
+    /// Changes what an entity is made of, who owns it, and where it hangs.
+    pub fn entity(&self, entity: Entity) -> EntityMut<'_> {
+        EntityMut::new(&self.scope, entity)
     }
 }

@@ -1,5 +1,6 @@
 //! What a frame draws.
 
+use super::builtin::Parent;
 use super::shown::{AnyShown, Shown};
 use super::{Entity, Map, Schema};
 use crate::field::State;
@@ -49,6 +50,18 @@ impl View {
         }
     }
 
+    /// Empties the view, and returns what was in it, in id order.
+    pub(crate) fn clear(&mut self) -> Vec<Entity> {
+        let mut entities: Vec<_> = self.entities().collect();
+        entities.sort_unstable();
+        *self = Self {
+            time: self.time,
+            predicted_time: self.predicted_time,
+            ..Self::new(&self.schema)
+        };
+        entities
+    }
+
     /// An entity's component.
     #[track_caller]
     pub fn get<T: State>(&self, entity: Entity) -> Option<&T> {
@@ -75,6 +88,19 @@ impl View {
     /// Whether the entity is in the view and this client predicts it.
     pub fn is_predicted(&self, entity: Entity) -> bool {
         self.entities.get(&entity) == Some(&Source::Predicted)
+    }
+
+    /// The entity's parent, which may itself be missing from the view.
+    pub fn parent(&self, entity: Entity) -> Option<Entity> {
+        self.get(entity).map(|parent: &Parent| parent.entity)
+    }
+
+    /// The entity's children, in order. This looks at every child in the view.
+    pub fn children(&self, entity: Entity) -> Vec<Entity> {
+        let children = self.iter::<Parent>().filter(|(_, parent)| parent.entity == entity);
+        let mut links: Vec<_> = children.map(|(child, parent)| (parent.order, child)).collect();
+        links.sort_unstable();
+        links.into_iter().map(|(_, child)| child).collect()
     }
 
     /// The server's time at which interpolated entities are shown. It never goes back.

@@ -1,4 +1,4 @@
-use retick::{Field, Input, State};
+use retick::{Effect, Field, Input, State};
 
 #[derive(State, Clone, Default)]
 struct Unknown(#[net(quantize = 100)] f32);
@@ -26,5 +26,11 @@ enum Choice {
     #[default]
     One,
 }
+
+#[derive(State, Clone, Default)]
+struct Torn(#[net(always_rollback, never_rollback)] u8);
+
+#[derive(Effect, Clone, Default)]
+struct Spark(#[net(notify)] u8);
 
 fn main() {}

@@ -6,7 +6,7 @@ use retick_lab::{Lab, Link};
 fn run_forwards(lab: &mut Lab<Toy>, player: PlayerId, ticks: u64) {
     let times = |client: &Client<Toy>| [client.view().time(), client.view().predicted_time()];
     let mut last = times(lab.client(player));
-    lab.run_with(ticks, |_, client| {
+    lab.run_with(ticks, |_, client, _| {
         let now = times(client);
         assert!(now[0] >= last[0] && now[1] >= last[1], "time went from {last:?} to {now:?}");
         last = now;
@@ -28,7 +28,7 @@ fn offsets(lab: &Lab<Toy>, player: PlayerId) -> (f64, f64) {
 fn a_match_is_the_same_wherever_ticks_wrap_on_the_wire() {
     let play = |start_tick| {
         let config = ServerConfig { start_tick: Tick(start_tick), ..ServerConfig::default() };
-        let mut lab = lab_with(config, Toy::new(), rough(), 5);
+        let mut lab = Lab::with_config(Toy::new(), config, rough(), 5);
         let (player, watcher) = (lab.join(), lab.join());
         let (figure, mut trace) = (lab.figure(player), Vec::new());
         for tick in 0..600 {
@@ -210,7 +210,7 @@ fn any_frame_rate_goes_with_any_tick_rate() {
         (1_000, 60.0),
     ] {
         let config = ServerConfig { tick_rate, ..ServerConfig::default() };
-        let mut lab = lab_with(config, Toy::new(), Link::rtt_ms(40).jitter_ms(2), 1);
+        let mut lab = Lab::with_config(Toy::new(), config, Link::rtt_ms(40).jitter_ms(2), 1);
         let player = lab.join();
         lab.set_frame_rate(player, frames);
         run_forwards(&mut lab, player, 5 * u64::from(tick_rate));
@@ -249,7 +249,7 @@ fn packets_that_were_only_held_up_do_not_upset_the_lead() {
 fn input_is_prompt_after_a_server_stall_whatever_the_settings() {
     for (tick_rate, max_rollback_ticks) in [(10, 64), (30, 64), (60, 600)] {
         let config = ServerConfig { tick_rate, ..ServerConfig::default() };
-        let mut lab = lab_with(config, Toy::new(), Link::rtt_ms(50), 1);
+        let mut lab = Lab::with_config(Toy::new(), config, Link::rtt_ms(50), 1);
         let player =
             join_with(&mut lab, ClientConfig { max_rollback_ticks, ..ClientConfig::default() });
         let second = u64::from(tick_rate);

@@ -76,7 +76,7 @@ fn joining_and_leaving_are_seen_by_everyone() {
     let (stayer, leaver, kicked) = (lab.join(), lab.join(), lab.join());
     let figures = [stayer, leaver, kicked].map(|player| lab.figure(player));
     lab.settle().unwrap();
-    let appeared = figures.map(Event::Appeared);
+    let appeared = figures.map(|figure| Event::Appeared(figure, Arrival::Sent));
     assert_eq!(lab.take_events(stayer), [&[Event::Connected(stayer)], &appeared[..]].concat());
 
     let kick = DisconnectReason::Kicked("bye".into());

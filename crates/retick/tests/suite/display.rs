@@ -5,7 +5,7 @@ use retick_lab::{Lab, Link};
 /// The displayed position in each of the next frames.
 fn watch(lab: &mut Lab<Toy>, player: PlayerId, entity: Entity, ticks: u64) -> Vec<f32> {
     let mut positions = Vec::new();
-    lab.run_with(ticks, |who, client| {
+    lab.run_with(ticks, |who, client, _| {
         positions
             .extend(client.view().get::<Body>(entity).filter(|_| who == player).map(|body| body.x));
         Controls::default()
@@ -29,7 +29,7 @@ fn entities_in_different_packets_are_shown_at_one_time() {
     let player = lab.join();
     lab.set_frame_rate(player, 144.0);
     lab.run(60);
-    lab.run_with(300, |_, client| {
+    lab.run_with(300, |_, client, _| {
         let view = client.view();
         let expected = view.time().ticks_after(Tick(0)) as f32 * 0.25;
         for (entity, _) in view.iter::<Mark>() {
@@ -132,7 +132,7 @@ fn a_teleport_cuts_for_its_owner_and_for_observers_who_miss_the_packet() {
             lab.intercept(move |packet| {
                 packet.to_server || to_lose == 0 || (to_lose -= 1, false).1
             });
-            lab.run_with(60, |_, client| {
+            lab.run_with(60, |_, client, _| {
                 let x = client.view().get::<Body>(figure).unwrap().x;
                 assert!(x % 1_000.0 < 5.0, "it slid through {x} with {lost} packets lost");
                 Controls::default()

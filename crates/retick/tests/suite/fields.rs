@@ -217,11 +217,7 @@ fn each_field_interpolates_in_its_own_way() {
 
     let turned = glam034::Quat::from_rotation_z;
     let config = ServerConfig { tick_rate: 5, ..ServerConfig::default() };
-    let mut lab = Lab::with_server(
-        Server::with_config(Still::<Pose>::default(), config).unwrap(),
-        Link::rtt_ms(20),
-        1,
-    );
+    let mut lab = Lab::with_config(Still::<Pose>::default(), config, Link::rtt_ms(20), 1);
     let (player, entity) = (lab.join(), lab.spawn(Pose { angle: PI - 0.1, ..Pose::default() }));
     lab.set_frame_rate(player, 100.0);
     lab.run(30);
@@ -231,7 +227,7 @@ fn each_field_interpolates_in_its_own_way() {
             Pose { linear: 1.0, angle: 0.1 - PI, rotation: -turned(0.2), custom: 100, held: 1.0 }
     });
     let mut between = 0;
-    lab.run_with(5, |_, client| {
+    lab.run_with(5, |_, client, _| {
         let pose = client.view().get::<Pose>(entity).unwrap();
         let fraction = pose.linear as f32;
         if 0.0 < fraction && fraction < 1.0 {

@@ -93,7 +93,7 @@ fn exactly_one_tick_sees_each_tap_at_any_frame_rate() {
         let player = lab.join();
         lab.set_frame_rate(player, frames);
         let (mut rng, mut made) = (fastrand::Rng::with_seed(seed), Tally::default());
-        lab.run_with(1_200, |_, _| {
+        lab.run_with(1_200, |_, _, _| {
             let mut tap = || rng.f64() < f64::min(0.5, 8.0 / frames);
             let (fire, jump, look) = (tap(), tap(), f32::from(rng.i8(..)) / 64.0);
             made = Tally {
@@ -183,7 +183,7 @@ fn a_client_with_a_fast_clock_gains_nothing_and_steers_nobody_else() {
 fn report_from(start_tick: u64) -> Vec<u8> {
     let (reports, seen) = log();
     let config = ServerConfig { start_tick: Tick(start_tick), ..ServerConfig::default() };
-    let mut lab = lab_with(config, Toy::new(), Link::rtt_ms(20), 1);
+    let mut lab = Lab::with_config(Toy::new(), config, Link::rtt_ms(20), 1);
     let player = lab.join();
     lab.intercept(move |packet| {
         reports.borrow_mut().extend(packet.to_server.then(|| packet.bytes.clone()));
@@ -200,7 +200,7 @@ fn input_stamped_far_from_now_is_dropped_and_counted() {
         [(1_000, true), (10_100, false), (10_400, false), (10_600, true), (5_000_000, true)]
     {
         let config = ServerConfig { start_tick: Tick(10_000), ..ServerConfig::default() };
-        let mut lab = lab_with(config, Toy::new(), Link::rtt_ms(20), 1);
+        let mut lab = Lab::with_config(Toy::new(), config, Link::rtt_ms(20), 1);
         let player = lab.join();
         lab.run(60);
         lab.blackout(true, 150);
@@ -353,7 +353,7 @@ fn a_press_counts_inside_an_enum_and_among_inputs_too_wide_to_repeat() {
         lab.tap(player, Wide { act: Act::Cast(Press::when(true)), ..Wide::default() });
         for (link, ticks) in [(Link::rtt_ms(50).loss(1.0), outage), (Link::rtt_ms(50), 20)] {
             lab.set_link(player, link);
-            lab.run_with(ticks, |_, _| Wide { pose: [[rng.f32(); 7]; 3], act: Act::Rest });
+            lab.run_with(ticks, |_, _, _| Wide { pose: [[rng.f32(); 7]; 3], act: Act::Rest });
         }
     }
     assert_eq!(seen.take().len(), 50);

@@ -1,14 +1,23 @@
 //! retick as its users see it: through the public API, over faulty links.
 
+mod chaos;
 mod clock;
+mod collections;
 mod connection;
 mod display;
+mod effects;
 mod fields;
+mod host;
 mod input;
 mod packets;
+mod policies;
 mod prediction;
 mod replication;
+mod rewind;
+mod sharing;
 mod sim;
+mod spawns;
+mod structure;
 mod toy;
 
 #[test]

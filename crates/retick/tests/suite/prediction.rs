@@ -27,7 +27,7 @@ fn a_player_alone_never_rolls_back_while_inputs_are_in_time() {
     for seed in 0..20 {
         let mut lab = Lab::new(Toy::new(), rough(), seed);
         let (player, mut rng) = (lab.join(), fastrand::Rng::with_seed(seed));
-        lab.run_with(600, |_, _| Controls {
+        lab.run_with(600, |_, _, _| Controls {
             look: rng.f32(),
             fire: Press::when(rng.u8(..9) == 0),
             ..walk(rng.f32())
@@ -154,7 +154,7 @@ fn the_whole_predicted_set_replays_from_a_partial_snapshot() {
         replays.borrow_mut().push((sim.phase(), sim.tick(), sim.get::<Body>(c).unwrap().x));
     });
     let config = ServerConfig { partial_snapshots: Some(2), ..ServerConfig::default() };
-    let mut lab = lab_with(config, game, Link::rtt_ms(200), 1);
+    let mut lab = Lab::with_config(game, config, Link::rtt_ms(200), 1);
     let player = lab.join();
     let bodies: Vec<_> = (0..4)
         .map(|_| lab.server_mut().edit(|sim| sim.spawn((body(0.0), Mark(0))).owned_by(player).id()))

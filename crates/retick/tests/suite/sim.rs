@@ -108,8 +108,7 @@ fn a_client_reads_other_entities_as_confirmed_and_cannot_write_them() {
         sim.each(|_, mark: &mut Mark| mark.0 = sim.tick().0 as i32);
         for (entity, Mark(confirmed)) in sim.iter::<Mark>().filter(|_| !sim.is_server()) {
             assert!(sim.exists(entity) && !sim.simulates(entity));
-            assert_eq!(sim.update(entity, |mark: &mut Mark| mark.0 = -1), None);
-            sim.despawn(entity);
+            assert_eq!(sim.update(entity, |mark: &mut Mark| mark.0 = -1), Some(()));
             assert_eq!(sim.get(entity), Some(Mark(confirmed)));
             assert_eq!(sim.spawn(Mark(-1)).id(), Entity::NONE);
             reads.borrow_mut().push(sim.tick().0 as i32 - confirmed);

@@ -27,7 +27,7 @@ pub fn fire() -> Controls {
 
 #[derive(State, Clone, Default, Debug, PartialEq)]
 pub struct Body {
-    #[net(step = 0.001, interpolate)]
+    #[net(step = 0.001, interpolate, rewind)]
     pub x: f32,
     /// Added to `x` in each tick.
     pub drift: f32,
@@ -53,6 +53,26 @@ pub struct Mark(pub i32);
 #[net(local)]
 pub struct Notes(pub Vec<u64>);
 
+#[derive(State, Clone, Default, Debug, PartialEq)]
+pub struct Health {
+    #[net(always_rollback, notify)]
+    pub points: i32,
+    pub armour: i32,
+    #[net(never_rollback)]
+    pub flinches: u32,
+}
+
+pub fn health(points: i32) -> Health {
+    Health { points, ..Health::default() }
+}
+
+#[derive(State, Clone, Default, Debug, PartialEq)]
+#[net(client)]
+pub struct Glow(pub u32);
+
+#[derive(Effect, Clone, Default, Debug, PartialEq)]
+pub struct Bang(pub i32);
+
 pub type Rule = Rc<dyn Fn(&Sim<Toy>)>;
 
 /// Each player controls a [`Body`] with a [`Tally`], and walks `walk` per tick.
@@ -66,6 +86,11 @@ pub struct Toy {
 impl Toy {
     pub fn new() -> Self {
         Self::with(|_| {})
+    }
+
+    /// `rule` runs for each shot, with the shooter.
+    pub fn on_fire(rule: impl Fn(&Sim<Self>, Pressed, Entity) + 'static) -> Self {
+        Self::with(move |sim| each_shot(sim, |press, shooter| rule(sim, press, shooter)))
     }
 
     /// `rule` runs at the end of each tick.
@@ -83,6 +108,7 @@ impl Game for Toy {
 
     fn schema(schema: &mut Schema) {
         schema.state::<Body>().state::<Notes>().state::<Tally>().state::<Mark>();
+        schema.state::<Glow>().state::<Health>().effect::<Bang>();
     }
 
     fn joined(&self, sim: &Sim<Self>, player: PlayerId) {
@@ -112,6 +138,12 @@ impl Game for Toy {
     }
 }
 
+pub fn each_shot(sim: &Sim<Toy>, mut rule: impl FnMut(Pressed, Entity)) {
+    sim.each_controlled(|shooter, controls, _: &mut Tally| {
+        controls.fire.pressed().into_iter().for_each(|press| rule(press, shooter));
+    });
+}
+
 /// A link with a little of everything wrong.
 pub fn rough() -> Link {
     Link::rtt_ms(120).jitter_ms(15).loss(0.05).duplicate(0.02).reorder(0.02)
@@ -136,6 +168,8 @@ pub trait LabExt<G: Game> {
     fn shown<T: State>(&self, player: PlayerId, entity: Entity) -> Option<T>;
     /// The first entity that the player controls.
     fn figure(&self, player: PlayerId) -> Entity;
+    /// Runs for this many ticks, in each of which the server contradicts the player's prediction.
+    fn run_contradicting(&mut self, player: PlayerId, ticks: u64);
     /// Loses every datagram in one direction for this many ticks.
     fn blackout(&mut self, to_server: bool, ticks: u64);
 }
@@ -164,6 +198,13 @@ impl<G: Game> LabExt<G> for Lab<G> {
         owners.find(|(_, owner)| *owner == Owner { player, controls: true }).expect("a figure").0
     }
 
+    fn run_contradicting(&mut self, player: PlayerId, ticks: u64) {
+        for _ in 0..ticks {
+            self.set(self.figure(player), |tally: &mut Tally| tally.jumps += 1);
+            self.run(1);
+        }
+    }
+
     fn blackout(&mut self, to_server: bool, ticks: u64) {
         self.intercept(move |packet| {
             packet.channel != Channel::Datagram || packet.to_server != to_server
@@ -173,12 +214,39 @@ impl<G: Game> LabExt<G> for Lab<G> {
     }
 }
 
-pub fn shown_x(lab: &Lab<Toy>, player: PlayerId, entity: Entity) -> f32 {
-    lab.shown::<Body>(player, entity).expect("the client shows the body").x
+/// A lab whose players have settled in, and have no events left.
+pub fn settled<const N: usize>(game: Toy, link: Link, seed: u64) -> (Lab<Toy>, [PlayerId; N]) {
+    let mut lab = Lab::new(game, link, seed);
+    let players = [(); N].map(|()| lab.join());
+    lab.run(240);
+    players.iter().for_each(|&player| drop(lab.take_events(player)));
+    lab.take_server_events();
+    (lab, players)
 }
 
-pub fn lab_with(config: ServerConfig, game: Toy, link: Link, seed: u64) -> Lab<Toy> {
-    Lab::with_server(Server::with_config(game, config).unwrap(), link, seed)
+/// Events in a few words each.
+pub fn story(lab: &mut Lab<Toy>, player: PlayerId) -> Vec<String> {
+    let tell = |event: Event| match event {
+        Event::Appeared(_, how) => format!("appeared {how:?}"),
+        Event::Left(_, why) => format!("left {why:?}"),
+        Event::Changed(change) => change
+            .get::<Health>()
+            .map(|(old, new)| format!("{} to {}", old.points, new.points))
+            .unwrap(),
+        Event::Effect(it) => format!(
+            "{} {}",
+            if it.is_predicted() { "guess" } else { "bang" },
+            it.get::<Bang>().unwrap().0
+        ),
+        Event::Confirmed(_) => "confirmed".into(),
+        Event::Cancelled(_) => "cancelled".into(),
+        other => format!("{other:?}"),
+    };
+    lab.take_events(player).into_iter().map(tell).collect()
+}
+
+pub fn shown_x(lab: &Lab<Toy>, player: PlayerId, entity: Entity) -> f32 {
+    lab.shown::<Body>(player, entity).expect("the client shows the body").x
 }
 
 pub fn join_with(lab: &mut Lab<Toy>, config: ClientConfig) -> PlayerId {

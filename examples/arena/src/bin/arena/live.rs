@@ -3,7 +3,8 @@
 use crate::table::{self, Row, Watch};
 use anyhow::{Context, Result, bail};
 use arena::bot::Bot;
-use arena::game::{Arena, Controls};
+use arena::game::Arena;
+use arena::state::Controls;
 use indicatif::{ProgressBar, ProgressStyle};
 use retick::{Client, Server};
 use retick_lab::{Link, Relay};
@@ -95,8 +96,9 @@ impl Match {
         self.listener.update(&mut self.server, &mut Vec::new());
         for Player { client, connection, bot, watch, .. } in &mut self.players {
             let controls = if playing { bot.play(client) } else { Controls::default() };
-            connection.update(client, controls, &mut Vec::new());
-            watch.frame(client);
+            let mut events = Vec::new();
+            connection.update(client, controls, &mut events);
+            watch.frame(client, &events);
         }
     }
 

@@ -1,6 +1,7 @@
 //! Plays the arena with bots: over QUIC in real time, or in the lab on a virtual clock.
 
 mod live;
+mod repeats;
 mod simulate;
 mod table;
 

@@ -6,7 +6,7 @@ use arena::bot::Bot;
 use arena::game::Arena;
 use clap::value_parser;
 use retick::limits::{MAX_START_TICK, MAX_TICK_RATE};
-use retick::{Client, Server, ServerConfig, Tick};
+use retick::{Client, ServerConfig, Tick};
 use retick_lab::{Lab, Link};
 use std::io::Write;
 use std::ops::RangeInclusive;
@@ -75,6 +75,8 @@ struct Totals {
     replayed_ticks: u64,
     resyncs: u64,
     view_reversals: u64,
+    repeated_effects: u64,
+    repeated_spawns: u64,
     down_bytes: u64,
     up_bytes: u64,
 }
@@ -90,8 +92,7 @@ pub fn play(options: &Options) -> Result<()> {
         .loss(options.loss_percent / 100.0)
         .duplicate(options.duplicate_percent / 100.0)
         .drift(options.drift_percent / 100.0);
-    let mut lab =
-        Lab::with_server(Server::with_config(Arena::default(), config)?, link, options.seed);
+    let mut lab = Lab::with_config(Arena::default(), config, link, options.seed);
     let players: Vec<_> =
         (0..options.clients).map(|_| lab.connect(Client::new(Arena::default()))).collect();
     let mut seeds = fastrand::Rng::with_seed(!options.seed);
@@ -99,9 +100,9 @@ pub fn play(options: &Options) -> Result<()> {
         players.iter().map(|_| (Bot::new(seeds.u64(..)), Watch::default())).collect();
 
     for tick in 1..=options.ticks {
-        lab.run_with(1, |player, client| {
+        lab.run_with(1, |player, client, events| {
             let (bot, watch) = &mut bots[player.0 as usize];
-            watch.frame(client);
+            watch.frame(client, events);
             bot.play(client)
         });
         // The two kinds of stall take turns, so that each is seen alone.
@@ -111,6 +112,7 @@ pub fn play(options: &Options) -> Result<()> {
         } else if tick % STALL_PERIOD_TICKS == STALL_PERIOD_TICKS * 3 / 4 {
             lab.stall_server(Duration::from_millis(options.stall_server_ms));
         }
+        lab.take_server_events();
         players.iter().for_each(|&player| drop(lab.take_events(player)));
     }
 
@@ -124,13 +126,13 @@ pub fn play(options: &Options) -> Result<()> {
         }
     }
     match options.json {
-        true => writeln!(std::io::stdout(), "{}", serde_json::to_string(&totals(&rows))?)?,
+        true => writeln!(std::io::stdout(), "{}", serde_json::to_string(&totals(&rows, &bots))?)?,
         false => table::print(&rows, played)?,
     }
     table::verdict(&rows)
 }
 
-fn totals(rows: &[Row]) -> Totals {
+fn totals(rows: &[Row], bots: &[(Bot, Watch)]) -> Totals {
     let sum = |of: fn(&Row) -> u64| rows.iter().map(of).sum();
     Totals {
         converged: table::verdict(rows).is_ok(),
@@ -140,6 +142,8 @@ fn totals(rows: &[Row]) -> Totals {
         replayed_ticks: sum(|row| row.client.replayed_ticks),
         resyncs: sum(|row| row.client.resyncs),
         view_reversals: sum(|row| row.view_reversals),
+        repeated_effects: bots.iter().map(|(_, watch)| watch.repeats.effects).sum(),
+        repeated_spawns: bots.iter().map(|(_, watch)| watch.repeats.spawns).sum(),
         down_bytes: sum(|row| row.server.traffic.bytes_sent),
         up_bytes: sum(|row| row.client.traffic.bytes_sent),
     }

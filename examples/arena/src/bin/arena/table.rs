@@ -1,8 +1,9 @@
 //! How each client of a match fared.
 
+use crate::repeats::Repeats;
 use anyhow::{Result, bail};
 use arena::game::Arena;
-use retick::{Client, ClientStats, Moment, PlayerId, PlayerStats, Server};
+use retick::{Client, ClientStats, Event, Moment, PlayerId, PlayerStats, Server};
 use std::io::Write;
 use std::time::Duration;
 
@@ -13,10 +14,12 @@ pub struct Watch {
     round_trips: std::collections::BTreeMap<u128, u64>,
     times: [Moment; 2],
     view_reversals: u64,
+    pub repeats: Repeats,
 }
 
 impl Watch {
-    pub fn frame(&mut self, client: &Client<Arena>) {
+    pub fn frame(&mut self, client: &Client<Arena>, events: &[Event]) {
+        self.repeats.count(events, client.view());
         let times = [client.view().time(), client.view().predicted_time()];
         self.view_reversals += u64::from(times.iter().zip(self.times).any(|(new, old)| *new < old));
         self.times = times;

@@ -1,0 +1,85 @@
+//! The control channel: being let in, and moving from level to level.
+
+use super::session::{Admission, Session};
+use super::{Client, Event, Status};
+use crate::limits::{MAX_START_TICK, MAX_TICK_RATE};
+use crate::time::TickRate;
+use crate::wire::message::{self, ToClient, ToServer};
+use crate::wire::{Channel, DisconnectReason, Dropped};
+use crate::world::{Departure, Game};
+use std::time::Duration;
+
+impl<G: Game> Client<G> {
+    pub(super) fn handle(&mut self, now: Duration, message: ToClient) -> Result<(), Dropped> {
+        match (message, self.welcome, &self.status) {
+            (ToClient::Goodbye(reason), ..) => self.close(reason),
+            (ToClient::Welcome { player, tick_rate }, None, _)
+                if (1..=MAX_TICK_RATE).contains(&tick_rate) =>
+            {
+                (self.welcome, self.status) =
+                    (Some((player, TickRate(tick_rate))), Status::Loading(None));
+                self.events.push(Event::Connected(player));
+            }
+            (ToClient::Load { epoch, level }, Some(_), _) => {
+                self.leave_level();
+                self.status = Status::Loading(Some((epoch, level)));
+                self.check_level();
+            }
+            // The margin above the highest start leaves room for any match.
+            (
+                ToClient::Start { epoch, tick, terms },
+                Some((player, rate)),
+                Status::Loading(None),
+            ) if tick.0 / 3 * 2 < MAX_START_TICK => {
+                let admission = Admission {
+                    player,
+                    rate,
+                    epoch,
+                    tick,
+                    terms,
+                    since: self.began.unwrap_or(now),
+                };
+                self.status = Status::Playing(Box::new(Session::new(&self.host, now, admission)));
+            }
+            _ => return Err(Dropped::Malformed("a message out of turn")),
+        }
+        Ok(())
+    }
+
+    fn leave_level(&mut self) {
+        if let Status::Playing(session) = &self.status {
+            self.events.extend(session.effects.cancel_all());
+        }
+        let entities = self.host.view.clear().into_iter();
+        self.events.extend(entities.map(|entity| Event::Left(entity, Departure::Despawned)));
+    }
+
+    /// Tells the server if the game holds the level that it wants, or else asks the host for it.
+    pub(super) fn check_level(&mut self) {
+        let Status::Loading(Some((epoch, wanted))) = &self.status else { return };
+        let (epoch, ours) = (*epoch, self.host.game.level());
+        if let Some(difference) = message::level_mismatch(&ours, wanted) {
+            self.disconnect(DisconnectReason::Mismatch(difference));
+        } else if ours == *wanted {
+            self.status = Status::Loading(None);
+            self.send(&ToServer::Loaded { epoch });
+        } else {
+            self.events.push(Event::LoadLevel(wanted.name.clone()));
+        }
+    }
+
+    pub(super) fn send(&mut self, message: &ToServer) {
+        if self.disconnect_reason().is_none() {
+            let write = |bytes: &mut Vec<u8>| bytes.extend(message::encode(message));
+            self.host.stats.traffic.bytes_sent +=
+                self.host.outbox.push((), Channel::Control, write);
+        }
+    }
+
+    pub(super) fn close(&mut self, reason: DisconnectReason) {
+        if self.disconnect_reason().is_none() {
+            self.events.push(Event::Disconnected(reason.clone()));
+            (self.welcome, self.status) = (None, Status::Closed(reason));
+        }
+    }
+}

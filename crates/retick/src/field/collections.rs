@@ -1,0 +1,138 @@
+//! The fields whose size varies. Each is one blob, and a change to it is sent as a patch.
+//!
+//! Hash maps are left out on purpose: their order differs between peers, and so would a `tick` that
+//! loops over one.
+
+use super::{Field, Flat, Leaves, Reader, Shape, Writer};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+/// No count comes first, so that appending changes only the end.
+fn write_all<T>(
+    out: &mut Writer<'_>,
+    shape: Shape,
+    items: impl Iterator<Item = T>,
+    write: impl Fn(T, &mut Writer<'_>),
+) {
+    let (mut flat, mut bytes) = (Flat::new(shape, out.step), Vec::new());
+    items.for_each(|item| flat.write(&mut bytes, |out| write(item, out)));
+    out.blob(&bytes);
+}
+
+fn read_all<F: Field, C: FromIterator<F>>(from: &mut Reader<'_>) -> C {
+    let (mut flat, mut bytes) = (Flat::new(F::SHAPE, from.step), from.blob());
+    std::iter::from_fn(|| (!bytes.is_empty()).then(|| flat.read(&mut bytes, F::read))).collect()
+}
+
+impl Field for String {
+    const SHAPE: Shape = Shape::EMPTY.collection();
+
+    fn describe() -> String {
+        "String".into()
+    }
+
+    fn same(&self, other: &Self) -> bool {
+        self == other
+    }
+
+    fn write(&self, out: &mut Writer<'_>) {
+        out.blob(self.as_bytes());
+    }
+
+    fn read(from: &mut Reader<'_>) -> Self {
+        Self::from_utf8_lossy(from.blob()).into()
+    }
+
+    fn leaves(&mut self, _: &Self, _: &mut impl Leaves) {}
+}
+
+macro_rules! sequence {
+    ($name:literal, $type:ident<F $(: $bound:ident)?>, $($iter_mut:ident)?) => {
+        impl<F: Field $(+ $bound)?> Field for $type<F> {
+            const SHAPE: Shape = F::SHAPE.collection();
+
+            fn describe() -> String {
+                format!("{}<{}>", $name, F::describe())
+            }
+
+            fn same(&self, other: &Self) -> bool {
+                self.len() == other.len() && self.iter().zip(other).all(|(a, b)| a.same(b))
+            }
+
+            fn write(&self, out: &mut Writer<'_>) {
+                write_all(out, F::SHAPE, self.iter(), F::write);
+            }
+
+            fn read(from: &mut Reader<'_>) -> Self {
+                read_all(from)
+            }
+
+            fn leaves(&mut self, _other: &Self, _visit: &mut impl Leaves) {
+                $(self.$iter_mut().zip(_other).for_each(|(item, other)| item.leaves(other, _visit));)?
+            }
+        }
+    };
+}
+
+sequence!("List", Vec<F>, iter_mut);
+sequence!("List", VecDeque<F>, iter_mut);
+sequence!("Set", BTreeSet<F: Ord>,);
+
+impl<K: Field + Ord, V: Field> Field for BTreeMap<K, V> {
+    const SHAPE: Shape = K::SHAPE.and(V::SHAPE).collection();
+
+    fn describe() -> String {
+        format!("Map<{}, {}>", K::describe(), V::describe())
+    }
+
+    fn same(&self, other: &Self) -> bool {
+        self.len() == other.len()
+            && self.iter().zip(other).all(|(a, b)| a.0.same(b.0) && a.1.same(b.1))
+    }
+
+    fn write(&self, out: &mut Writer<'_>) {
+        write_all(out, <(K, V)>::SHAPE, self.iter(), |(key, value), out| {
+            key.write(out);
+            value.write(out);
+        });
+    }
+
+    fn read(from: &mut Reader<'_>) -> Self {
+        read_all::<(K, V), _>(from)
+    }
+
+    fn leaves(&mut self, other: &Self, visit: &mut impl Leaves) {
+        for (key, value) in self {
+            other.get(key).inspect(|other| value.leaves(other, visit));
+        }
+    }
+}
+
+/// A large value that seldom changes is then neither copied nor compared in each tick.
+impl<F: Field> Field for Arc<F> {
+    const SHAPE: Shape = F::SHAPE;
+
+    fn describe() -> String {
+        F::describe()
+    }
+
+    fn same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(self, other) || F::same(self, other)
+    }
+
+    fn write(&self, out: &mut Writer<'_>) {
+        F::write(self, out);
+    }
+
+    fn read(from: &mut Reader<'_>) -> Self {
+        Arc::new(F::read(from))
+    }
+
+    fn leaves(&mut self, other: &Self, visit: &mut impl Leaves) {
+        let mut visited = F::clone(self);
+        visited.leaves(other, visit);
+        if F::SHAPE.hooked || !visited.same(self) {
+            *self = Arc::new(visited);
+        }
+    }
+}

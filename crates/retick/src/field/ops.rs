@@ -1,0 +1,213 @@
+//! What can be done to a record, field by field. Every policy is a mask given to one of these.
+
+use super::leaves::{Clamp, Forgive, RolledBack, Round, Step, each_leaf, fits};
+use super::record::for_fields;
+use super::{
+    Blend, Field, FieldMask, Member, Policy, Precision, Reader, Record, Rows, Shape, Visitor,
+    Writer,
+};
+
+/// What the schema keeps about a field.
+#[derive(Clone)]
+pub(crate) struct FieldInfo {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub kind: String,
+    pub policy: Policy,
+}
+
+pub(crate) trait RecordOps: Record {
+    fn fields() -> Vec<FieldInfo> {
+        let mut fields = Vec::new();
+        let list = &mut fields;
+        for_fields!(Self, [list: &'a mut Vec<FieldInfo>], |member: F| {
+            list.push(FieldInfo {
+                name: member.name,
+                shape: F::SHAPE,
+                kind: F::describe(),
+                policy: member.policy,
+            })
+        });
+        fields
+    }
+
+    /// The fields for which `test` holds, given whether they are interpolated. It folds to a
+    /// constant.
+    #[inline(always)]
+    fn mask(test: fn(&Policy, Shape, bool) -> bool) -> FieldMask {
+        let mut found = 0;
+        let mask = &mut found;
+        for_fields!(Self, [test: fn(&Policy, Shape, bool) -> bool, mask: &'a mut FieldMask], |member: F| {
+            if test(&member.policy, F::SHAPE, !matches!(member.blend, Blend::None)) {
+                **mask |= member.bit;
+            }
+        });
+        found
+    }
+
+    /// The fields whose bits differ.
+    #[inline(always)]
+    fn diff(&self, other: &Self) -> FieldMask {
+        let mut differing = 0;
+        let (this, mask) = (self, &mut differing);
+        for_fields!(Self, [this: &'a R, other: &'a R, mask: &'a mut FieldMask], |member: F| {
+            if !(member.get)(this).same((member.get)(other)) {
+                **mask |= member.bit;
+            }
+        });
+        differing
+    }
+
+    /// The fields that differ by more than their tolerance.
+    #[inline(always)]
+    fn mismatch(&self, other: &Self) -> FieldMask {
+        let mut differing = 0;
+        let (this, mask) = (self, &mut differing);
+        for_fields!(Self, [this: &'a R, other: &'a R, mask: &'a mut FieldMask], |member: F| {
+            let (ours, theirs) = ((member.get)(this), (member.get)(other));
+            let forgiven = |tolerance| {
+                let mut ours = ours.clone();
+                ours.leaves(theirs, &mut Forgive(tolerance));
+                ours.same(theirs)
+            };
+            if !ours.same(theirs) && !member.policy.tolerance.is_some_and(forgiven) {
+                **mask |= member.bit;
+            }
+        });
+        differing
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, from: &Self, fields: FieldMask) {
+        let to = self;
+        for_fields!(Self, [to: &'a mut R, from: &'a R, fields: FieldMask], |member: F| {
+            if *fields & member.bit != 0 {
+                (member.get_mut)(to).clone_from((member.get)(from));
+            }
+        });
+    }
+
+    /// Whether any field stays off the wire. Such a field cannot be compared.
+    #[inline(always)]
+    fn has_local_fields() -> bool {
+        struct Finder(bool);
+
+        impl<R> Visitor<R> for Finder {
+            #[inline(always)]
+            fn field<F: Field>(&mut self, _: Member<R, F>) {}
+
+            #[inline(always)]
+            fn local<F: Clone>(&mut self, _: fn(&R) -> &F, _: fn(&mut R) -> &mut F) {
+                self.0 = true;
+            }
+        }
+
+        let mut finder = Finder(false);
+        Self::visit(&mut finder);
+        finder.0
+    }
+
+    /// Rounds the fields as a trip over the wire at this precision would. Returns those that were
+    /// NaN or too large.
+    #[inline(always)]
+    fn round(&mut self, precision: Precision) -> FieldMask {
+        let mut faulty = 0;
+        let (this, mask) = (self, &mut faulty);
+        for_fields!(Self, [this: &'a mut R, precision: Precision, mask: &'a mut FieldMask], |member: F| {
+            if let Some(step) = member.policy.wire_step(*precision) {
+                let value = (member.get_mut)(this);
+                if !fits(value, Some(step)) {
+                    std::hint::cold_path();
+                    **mask |= member.bit;
+                    each_leaf(value, &mut Clamp(step));
+                }
+                each_leaf(value, &mut Round(step));
+            }
+        });
+        faulty
+    }
+
+    fn run_rollback_hooks(&mut self) {
+        let this = self;
+        for_fields!(Self, [this: &'a mut R], |member: F| if F::SHAPE.hooked {
+            each_leaf((member.get_mut)(this), &mut RolledBack);
+        });
+    }
+
+    /// Writes `fields`, except collections outside `changed`. Returns the fields that were NaN or
+    /// too large.
+    #[inline(always)]
+    fn write(
+        &self,
+        (fields, changed): (FieldMask, FieldMask),
+        precision: Precision,
+        out: &mut Writer<'_>,
+    ) -> FieldMask {
+        let mut faulty = 0;
+        let (this, mask) = (self, &mut faulty);
+        for_fields!(
+            Self,
+            [this: &'a R, fields: FieldMask, changed: FieldMask, precision: Precision, out: &'a mut Writer<'b>, mask: &'a mut FieldMask],
+            |member: F| if *fields & member.bit != 0 {
+                if F::SHAPE.blobs > 0 && *changed & member.bit == 0 {
+                    out.skip(F::SHAPE);
+                } else if !write_field((member.get)(this), member.policy.wire_step(*precision), out) {
+                    **mask |= member.bit;
+                }
+            }
+        );
+        faulty
+    }
+
+    /// Reads what [`Self::write`] wrote of `fields`, into those that are also `wanted`.
+    #[inline(always)]
+    fn read(
+        &mut self,
+        (fields, wanted): (FieldMask, FieldMask),
+        precision: Precision,
+        from: &mut Reader<'_>,
+    ) {
+        let this = self;
+        for_fields!(
+            Self,
+            [this: &'a mut R, fields: FieldMask, wanted: FieldMask, precision: Precision, from: &'a mut Reader<'b>],
+            |member: F| if *fields & *wanted & member.bit != 0 {
+                from.step = member.policy.wire_step(*precision);
+                *(member.get_mut)(this) = F::read(from);
+            } else if *fields & member.bit != 0 {
+                from.skip(F::SHAPE);
+            }
+        );
+    }
+
+    /// Overwrites the `wanted` fields that `rows` holds.
+    #[inline(always)]
+    fn read_row(&mut self, rows: &Rows<'_>, row: usize, wanted: FieldMask) {
+        self.read((rows.fields, wanted), rows.precision, &mut rows.reader(row));
+    }
+
+    /// The value in `row`, with defaults for the fields that `rows` lacks.
+    #[inline(always)]
+    fn from_row(rows: &Rows<'_>, row: usize) -> Self {
+        let mut value = Self::default();
+        value.read_row(rows, row, FieldMask::MAX);
+        value
+    }
+}
+
+/// Returns whether the value fitted as it is.
+#[inline(always)]
+fn write_field<F: Field>(value: &F, step: Option<Step>, out: &mut Writer<'_>) -> bool {
+    (out.step, out.overflowed) = (step, false);
+    if fits(value, step) {
+        value.write(out);
+        return F::SHAPE.blobs == 0 || !out.overflowed;
+    }
+    std::hint::cold_path();
+    let mut value = value.clone();
+    step.inspect(|&step| each_leaf(&mut value, &mut Clamp(step)));
+    value.write(out);
+    false
+}
+
+impl<R: Record> RecordOps for R {}

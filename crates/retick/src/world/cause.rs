@@ -1,0 +1,180 @@
+//! Spawns, effects and random numbers that a client and the server arrive at without talking.
+//!
+//! Each takes its id from its cause and from how many of its kind that cause has made before. The
+//! tick is no part of it, so the id is the same even if the server runs the input late.
+
+use super::builtin::Counts;
+use super::random::Random;
+use super::{Bundle, EffectId, Emitted, Entity, EntityMut, PlayerId, Scope};
+use crate::field::{Effect, PressId, Pressed};
+use std::sync::Arc;
+
+/// Why something happens: a [press](Pressed), or an [`Entity`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cause(Origin);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Origin {
+    Press(PressId),
+    Entity(Entity),
+}
+
+impl From<Pressed> for Cause {
+    fn from(press: Pressed) -> Self {
+        Self(Origin::Press(press.0))
+    }
+}
+
+impl From<Entity> for Cause {
+    fn from(entity: Entity) -> Self {
+        Self(Origin::Entity(entity))
+    }
+}
+
+/// The kinds that a cause counts apart, in their lowest bits. Counting apart keeps a wrong guess
+/// about one from renaming the others.
+const SPAWN: u32 = 0;
+const EFFECT: u32 = 1;
+const RANDOM: u32 = 2;
+
+/// Does things because of one [`Cause`], so that a client can predict them. [`Sim::cause`](crate::Sim::cause) makes one.
+///
+/// A client predicts what its own presses and the entities that it simulates cause. For any other
+/// entity it does nothing, and gets the outcome from the server.
+#[derive(Clone, Copy)]
+pub struct Caused<'a> {
+    scope: &'a Scope<'a>,
+    origin: Origin,
+}
+
+impl<'a> Caused<'a> {
+    #[track_caller]
+    pub(super) fn new(scope: &'a Scope<'a>, Cause(origin): Cause) -> Self {
+        if let Origin::Press(press) = origin {
+            scope.seen_at(press);
+        }
+        Self { scope, origin }
+    }
+
+    /// Makes an entity that a predicting client shows at once, with the id that the server will give
+    /// it.
+    ///
+    /// The player of a press owns it. If the cause is an entity, it gets that one's owner and
+    /// predictors.
+    #[track_caller]
+    pub fn spawn<B: Bundle>(self, components: B) -> EntityMut<'a> {
+        let (scope, mut kind) = (self.scope, 0u32);
+        B::components(scope.world, &mut |id| {
+            let shared = scope.world.schema.components[id].home.is_replicated();
+            kind ^= if shared { (id as u32).wrapping_mul(0x9e37_79b1).rotate_left(13) } else { 0 };
+        });
+        let entity = self.mint(kind << 2 | SPAWN).unwrap_or(Entity::NONE);
+        // A partial snapshot can bring the server's copy before the replay reaches its cause.
+        if entity == Entity::NONE || scope.world.contains(entity) {
+            return EntityMut::new(scope, entity);
+        }
+        let spawned = EntityMut::spawn(scope, entity, components);
+        match self.origin {
+            Origin::Press(press) => spawned.owned_by(PlayerId(press.player)),
+            Origin::Entity(cause) => spawned.inherit(cause),
+        }
+    }
+
+    /// Sends an effect to every presentation, once each, however often this tick is replayed.
+    #[track_caller]
+    pub fn emit<E: Effect>(self, effect: E) {
+        let kind = self.scope.world.schema.effect_kind::<E>();
+        self.scope.emit(self.mint((kind as u32) << 2 | EFFECT), effect);
+    }
+
+    /// Leaves an action to the server, and covers the wait with an effect.
+    ///
+    /// A client emits `effect` at once. The server runs `action`, and emits the effect only if that
+    /// returns true. So the client learns the verdict when the effect is confirmed or cancelled.
+    #[track_caller]
+    pub fn anticipate<E: Effect>(self, effect: E, action: impl FnOnce() -> bool) {
+        let kind = self.scope.world.schema.effect_kind::<E>();
+        let id = self.mint((kind as u32) << 2 | EFFECT);
+        if self.scope.guess().is_some() || action() {
+            self.scope.emit(id, effect);
+        }
+    }
+
+    /// Random numbers that are the same on the server and in every replay, whichever other entities
+    /// a client knows. Each call in a tick gives another stream.
+    ///
+    /// A client can work these out in advance. For loot and the like, use
+    /// [`Sim::secret_random`](crate::Sim::secret_random).
+    pub fn random(self) -> Random {
+        let key = self.scope.journal.terms.key;
+        let tick = if let Origin::Entity(_) = self.origin { self.scope.tick.0 } else { 0 };
+        let nth = self.count(RANDOM, || Some(0)).unwrap_or(0);
+        Random::new(key, key.hash(&[self.name(), tick, nth.into()]))
+    }
+
+    fn name(self) -> u64 {
+        match self.origin {
+            Origin::Entity(entity) => entity.to_bits(),
+            Origin::Press(PressId { player, stamp, index }) => self
+                .scope
+                .journal
+                .terms
+                .key
+                .hash(&[stamp, u64::from(player) << 8 | u64::from(index)]),
+        }
+    }
+
+    /// Takes the cause's next number of this kind. `first` gives its first in this tick.
+    fn count(self, kind: u32, first: impl FnOnce() -> Option<u32>) -> Option<u32> {
+        let (mut counts, key) = (self.scope.journal.counts.borrow_mut(), (self.name(), kind));
+        let count = counts.get(&key).copied().or_else(first)?;
+        counts.insert(key, count.wrapping_add(1));
+        Some(count)
+    }
+
+    /// `None` if this is a client that does not simulate the cause.
+    fn mint(self, kind: u32) -> Option<Entity> {
+        let Scope { world, previous, journal, .. } = self.scope;
+        let Origin::Entity(cause) = self.origin else {
+            let count = self.count(kind, || Some(0))?;
+            return Some(Entity::caused(journal.terms.key.hash(&[
+                self.name(),
+                kind.into(),
+                count.into(),
+            ])));
+        };
+        // A rocket can still cause its explosion after it has been despawned.
+        let first = || {
+            let source = [world, previous].into_iter().find(|world| world.contains(cause))?;
+            Some(
+                source
+                    .get::<Counts>(cause)
+                    .and_then(|counts| counts.0.get(&kind).copied())
+                    .unwrap_or(0),
+            )
+        };
+        let Some(count) = self.count(kind, first) else { return self.scope.next_id() };
+        if world.contains(cause) {
+            let mut counts = world.get::<Counts>(cause).unwrap_or_default();
+            counts.0.insert(kind, count.wrapping_add(1));
+            world.typed().insert(cause, counts);
+        }
+        let hash = journal.terms.key.hash(&[self.name(), kind.into(), count.into()]);
+        Some(if cause.is_client_only() { Entity::client_only(hash) } else { Entity::caused(hash) })
+    }
+}
+
+impl Scope<'_> {
+    #[track_caller]
+    pub(super) fn emit<E: Effect>(&self, id: Option<Entity>, effect: E) {
+        let kind = self.world.schema.effect_kind::<E>();
+        self.journal.effects.borrow_mut().extend(id.map(|id| Emitted {
+            id: EffectId(id),
+            tick: self.tick,
+            predicted: self.guess().is_some() && !id.is_client_only(),
+            kind,
+            name: E::NAME,
+            value: Arc::new(effect),
+        }));
+    }
+}

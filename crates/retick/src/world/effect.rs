@@ -1,0 +1,126 @@
+//! Effects and changes, with their types erased for the presentation's list of events.
+
+use super::{Entity, Schema};
+use crate::field::{Effect, FieldMask, Flat, Precision, RecordOps, Shape, State};
+use crate::time::Tick;
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) type Erased = Arc<dyn Any + Send + Sync>;
+
+/// Tells one effect from all others. It is the same on every peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EffectId(pub(crate) Entity);
+
+/// An [`Effect`] that `tick` has emitted.
+#[derive(Clone)]
+pub struct Emitted {
+    pub(crate) id: EffectId,
+    pub(crate) tick: Tick,
+    pub(crate) predicted: bool,
+    /// Its place among the schema's effects.
+    pub(crate) kind: usize,
+    pub(crate) name: &'static str,
+    pub(crate) value: Erased,
+}
+
+impl Emitted {
+    pub(crate) fn decode(
+        schema: &Schema,
+        (kind, id, tick): (usize, Entity, Tick),
+        bytes: &[u8],
+    ) -> Self {
+        let (fields, decode) = (&schema.effects[kind].fields, schema.effects[kind].decode);
+        let value = decode(bytes, fields.shape(FieldMask::MAX));
+        Self { id: EffectId(id), tick, predicted: false, kind, name: fields.name, value }
+    }
+
+    /// The effect, if it is an `E`.
+    pub fn get<E: Effect>(&self) -> Option<&E> {
+        self.value.downcast_ref()
+    }
+
+    /// What [`Event::Confirmed`](crate::Event::Confirmed) and
+    /// [`Event::Cancelled`](crate::Event::Cancelled) call it.
+    pub fn id(&self) -> EffectId {
+        self.id
+    }
+
+    /// The tick that emitted it.
+    pub fn tick(&self) -> Tick {
+        self.tick
+    }
+
+    /// Whether it is this client's guess, which will be either confirmed or cancelled.
+    pub fn is_predicted(&self) -> bool {
+        self.predicted
+    }
+}
+
+/// By id.
+impl PartialEq for Emitted {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl fmt::Debug for Emitted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { id, tick, predicted, .. } = self;
+        f.debug_struct(self.name)
+            .field("id", id)
+            .field("tick", tick)
+            .field("predicted", predicted)
+            .finish()
+    }
+}
+
+const ALL: (FieldMask, FieldMask) = (FieldMask::MAX, FieldMask::MAX);
+
+/// Returns the fields that did not fit.
+pub(super) fn encode<E: Effect>(effect: &Erased, shape: Shape, out: &mut Vec<u8>) -> FieldMask {
+    let (effect, mut faulty) = (effect.downcast_ref::<E>().expect("its kind leads to its type"), 0);
+    Flat::new(shape, None).write(out, |out| faulty = effect.write(ALL, Precision::Rounded, out));
+    faulty
+}
+
+pub(super) fn decode<E: Effect>(mut bytes: &[u8], shape: Shape) -> Erased {
+    let mut effect = E::default();
+    Flat::new(shape, None).read(&mut bytes, |from| effect.read(ALL, Precision::Rounded, from));
+    Arc::new(effect)
+}
+
+/// A component in which a field with `#[net(notify)]` differs from the last frame.
+#[derive(Clone)]
+pub struct Changed {
+    pub(super) entity: Entity,
+    pub(super) name: &'static str,
+    /// The old value and the new, as a pair.
+    pub(super) values: Erased,
+}
+
+impl Changed {
+    /// Whose component it is.
+    pub fn entity(&self) -> Entity {
+        self.entity
+    }
+
+    /// The old value and the new, if the component is a `T`.
+    pub fn get<T: State>(&self) -> Option<(&T, &T)> {
+        self.values.downcast_ref().map(|(old, new): &(T, T)| (old, new))
+    }
+}
+
+/// A change equals only its clones.
+impl PartialEq for Changed {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.values, &other.values)
+    }
+}
+
+impl fmt::Debug for Changed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", self.name, self.entity)
+    }
+}
