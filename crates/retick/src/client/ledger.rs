@@ -28,6 +28,8 @@ pub(super) enum Place {
 #[derive(Clone, Copy)]
 pub(super) struct Tenure {
     pub from: Tick,
+    /// The tick of the packet that told of it, which is no earlier.
+    pub learned: Tick,
     pub place: Place,
 }
 
@@ -99,7 +101,7 @@ impl Ledger {
                 let place = Place::Row { block: index, row: row as u8 };
                 self.enter(
                     frame.members.ids[row],
-                    Tenure { from: frame.members.since[row], place },
+                    Tenure { from: frame.members.since[row], learned: frame.through, place },
                 );
             }),
         }
@@ -126,7 +128,7 @@ impl Ledger {
             tenures.insert(at, tenure);
             self.agenda.push(Reverse((tenure.from, entity)));
             if tenures.len() > 1 || !matches!(tenure.place, Place::Row { .. }) {
-                self.expiry.push_back((tenures[tenures.len() - 1].from, entity));
+                self.expiry.push_back((tenure.learned, entity));
             }
         }
     }
@@ -134,7 +136,7 @@ impl Ledger {
     pub fn forget_before(&mut self, horizon: Tick) {
         while let Some((_, entity)) = self.expiry.pop_front_if(|(tick, _)| *tick < horizon) {
             let Some(tenures) = self.tenures.get_mut(&entity) else { continue };
-            let past = tenures.partition_point(|tenure| tenure.from < horizon);
+            let past = tenures.iter().take_while(|tenure| tenure.learned < horizon).count();
             let still_holds = past > 0 && matches!(tenures[past - 1].place, Place::Row { .. });
             tenures.drain(..past - usize::from(still_holds));
             if tenures.is_empty() {

@@ -32,8 +32,18 @@ impl Presence {
             self.speculative.remove(&entity);
         }
         if prediction.world.contains(entity) {
-            if was.is_none() && !confirmed && !entity.is_client_only() {
-                self.speculative.insert(entity, tick);
+            // A prediction from old knowledge can spawn again what the server has ended.
+            let until = if was.is_some() { tick } else { Tick(u64::MAX) };
+            if scene
+                .ledgers
+                .iter()
+                .any(|it| it.place(entity, until) == Some(Place::Gone(Departure::Despawned)))
+            {
+                self.speculative.remove(&entity);
+                return Err(Departure::Despawned);
+            }
+            if !confirmed && !entity.is_client_only() {
+                self.speculative.entry(entity).or_insert(tick);
             }
             return Ok(Source::Predicted);
         }

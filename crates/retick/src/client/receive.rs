@@ -56,6 +56,7 @@ pub(super) struct Receiver {
     /// The server's, since the last frame.
     pub effects: Vec<Emitted>,
     pub owes_bulk_answer: bool,
+    bulk_pending: bool,
     assembler: Assembler,
     entries: Vec<Entry>,
 }
@@ -90,6 +91,7 @@ impl Receiver {
             heard: tick,
             effects: Vec::new(),
             owes_bulk_answer: false,
+            bulk_pending: false,
             assembler: Assembler::default(),
             entries: Vec::new(),
         }
@@ -172,7 +174,8 @@ impl Receiver {
             match what {
                 What::Left(store, departure) => {
                     let place = departure.map_or(Place::Released, Place::Gone);
-                    self.ledgers[store].enter(id, Tenure { from: tick, place });
+                    self.ledgers[store]
+                        .enter(id, Tenure { from: tick, learned: self.newest, place });
                 }
                 What::Effect { kind, bytes } => {
                     self.effects.push(Emitted::decode(&self.schema, (kind, id, tick), &bytes))
@@ -184,12 +187,17 @@ impl Receiver {
     fn apply_head(&mut self, tick: Tick, head: Head<Vec<Notice>>) {
         self.newest_input = self.newest_input.max(head.newest_input);
         head.notices.into_iter().for_each(|window| self.apply_notices(tick, window));
+        if tick == self.newest {
+            self.bulk_pending = head.bulk_pending;
+        }
+    }
+
+    /// Call it once the view has acted on them.
+    pub fn forget_old_tenures(&mut self) {
         // A packet on the bulk channel can be of any age, and must not bring back what has left.
-        if !head.bulk_pending {
-            for store in Store::BOTH {
-                let horizon = self.read_from[store].min(self.newest - self.history_ticks);
-                self.ledgers[store].forget_before(horizon);
-            }
+        for store in Store::BOTH.into_iter().filter(|_| !self.bulk_pending) {
+            self.ledgers[store]
+                .forget_before(self.read_from[store].min(self.newest - self.history_ticks));
         }
     }
 

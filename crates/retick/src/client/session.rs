@@ -228,6 +228,7 @@ impl<G: Game> Session<G> {
         receiver.ledgers[Store::Predicted]
             .take_agenda(times.predicted.tick, &mut display.unsettled);
         receiver.ledgers[Store::Interpolated].take_agenda(times.shown.tick, &mut display.unsettled);
+        display.unsettled.append(&mut predictor.timeline.undone);
         let scene = Scene {
             ledgers: &receiver.ledgers,
             tip: predictor.tip(),
@@ -265,6 +266,7 @@ impl<G: Game> Session<G> {
             self.waiting_inputs().filter_map(|(_, seen)| seen).chain(self.gatherer.oldest_seen());
         let oldest = seen.map(|seen| seen.tick).fold(first.min(times.shown.tick), Ord::min);
         self.receiver.read_from = [first.min(times.shown.tick), oldest - 1];
+        self.receiver.forget_old_tenures();
 
         host.stats.round_trip = self.clock.round_trip.unwrap_or_default();
         host.stats.lead_ticks = times.predicted.tick.since(self.receiver.newest);

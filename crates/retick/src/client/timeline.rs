@@ -130,6 +130,8 @@ pub(super) struct Timeline {
     pub effects: Vec<Emitted>,
     despawns: Vec<(Tick, Entity)>,
     despawned: Map<Entity, Tick>,
+    /// The entities that have ceased to be among those, for the view to look at again.
+    pub undone: Vec<Entity>,
 }
 
 impl Timeline {
@@ -161,6 +163,7 @@ impl Timeline {
             let kept = keep(tick, entity);
             if !kept && self.despawned.get(&entity) == Some(&tick) {
                 self.despawned.remove(&entity);
+                self.undone.push(entity);
             }
             kept
         });

@@ -70,7 +70,7 @@ impl<'a> Caused<'a> {
         });
         let entity = self.mint(kind << 2 | SPAWN).unwrap_or(Entity::NONE);
         // A partial snapshot can bring the server's copy before the replay reaches its cause.
-        if entity == Entity::NONE || scope.world.contains(entity) {
+        if entity == Entity::NONE || scope.exists(entity) {
             return EntityMut::new(scope, entity);
         }
         let spawned = EntityMut::spawn(scope, entity, components);
