@@ -39,8 +39,7 @@ impl Presence {
                 .iter()
                 .any(|it| it.place(entity, until) == Some(Place::Gone(Departure::Despawned)))
             {
-                self.speculative.remove(&entity);
-                return Err(Departure::Despawned);
+                return Err(self.depart(entity, Departure::Despawned, was, tick));
             }
             if !confirmed && !entity.is_client_only() {
                 self.speculative.entry(entity).or_insert(tick);

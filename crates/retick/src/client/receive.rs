@@ -197,7 +197,7 @@ impl Receiver {
         // A packet on the bulk channel can be of any age, and must not bring back what has left.
         for store in Store::BOTH.into_iter().filter(|_| !self.bulk_pending) {
             self.ledgers[store]
-                .forget_before(self.read_from[store].min(self.newest - self.history_ticks));
+                .forget_before(self.read_from[store].min(self.heard - self.history_ticks));
         }
     }
 
