@@ -32,7 +32,7 @@ pub fn compare(scenarios: &[Name], runs: u32) -> Result<()> {
         for nth in 1..=runs {
             eprintln!("{name}: run {nth} of {runs}");
             theirs.push(verified(run_peer(name)?)?);
-            ours.push(verified(run(name)?)?);
+            ours.push(verified(run(name, 1)?)?);
         }
         for (label, figure) in FIGURES {
             let (name, theirs, ours) =

@@ -41,8 +41,22 @@ impl Pilot<Workload> for Players {
     }
 }
 
-pub fn run(name: Name) -> Result<Outcome> {
-    let (scenario, moving) = (Scenario::new(name), Rc::new(Cell::new(true)));
+pub fn run(name: Name, scale: u32) -> Result<Outcome> {
+    let (figures, verdict) = match Scenario::new(name, scale) {
+        Some(scenario) => play(scenario)?,
+        None => crate::features::run(name, scale),
+    };
+    Ok(Outcome {
+        library: concat!("retick ", env!("CARGO_PKG_VERSION")).into(),
+        scenario: name.to_string(),
+        figures,
+        verified: verdict.inspect_err(|reason| eprintln!("not verified: {reason}")).is_ok(),
+    })
+}
+
+/// Returns the figures, and whether the run has done its work.
+fn play(scenario: Scenario) -> Result<(Figures, Result<()>)> {
+    let moving = Rc::new(Cell::new(true));
     let server = Server::new(Workload { scenario, moving: moving.clone() });
     let players = (0..scenario.clients).map(|n| (Rng::new(1_000_000 + n), Stick::default()));
     let links = (0..scenario.clients).map(|n| scenario.link(n));
@@ -61,12 +75,7 @@ pub fn run(name: Name) -> Result<Outcome> {
     let world = session.server.world();
     let verdict =
         session.peers.iter().try_for_each(|peer| verify(world, peer.client.view(), &scenario));
-    Ok(Outcome {
-        library: concat!("retick ", env!("CARGO_PKG_VERSION")).into(),
-        scenario: name.to_string(),
-        figures,
-        verified: verdict.inspect_err(|reason| eprintln!("not verified: {reason}")).is_ok(),
-    })
+    Ok((figures, verdict))
 }
 
 /// Compares the values themselves, so that the proof does not rest on the library's own check.

@@ -12,6 +12,19 @@ pub enum Name {
     RewindClean,
     /// The same, and the server contradicts it in every tick.
     RewindDirty,
+    /// 8 clients each predict a spawn in every tick, which lives for half a second.
+    Churn,
+    /// 8 clients each change one of their 1,000 items in every tick.
+    Collections,
+    /// 8 clients each predict an effect in every tick.
+    Effects,
+    /// 8 clients each look at 100 moving targets as they saw them, in every tick.
+    LagCompensation,
+}
+
+impl Name {
+    /// The scenarios that the peer has too.
+    pub const SHARED: [Self; 4] = [Self::Crowd, Self::City, Self::RewindClean, Self::RewindDirty];
 }
 
 impl std::fmt::Display for Name {
@@ -33,15 +46,18 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    pub fn new(name: Name) -> Self {
-        let crowd = Self { clients: 16, drones: 1_000, moving_every: 1, bodies: 1, nudge: false };
-        let rewind = Self { clients: 1, drones: 0, bodies: 1_000, ..crowd };
-        match name {
+    /// `None` for a scenario of another game.
+    pub fn new(name: Name, scale: u32) -> Option<Self> {
+        let crowd =
+            Self { clients: 16, drones: 1_000 * scale, moving_every: 1, bodies: 1, nudge: false };
+        let rewind = Self { clients: 1, drones: 0, bodies: 1_000 * scale, ..crowd };
+        Some(match name {
             Name::Crowd => crowd,
-            Name::City => Self { clients: 64, drones: 10_000, moving_every: 10, ..crowd },
+            Name::City => Self { clients: 64, drones: 10_000 * scale, moving_every: 10, ..crowd },
             Name::RewindClean => rewind,
             Name::RewindDirty => Self { nudge: true, ..rewind },
-        }
+            _ => return None,
+        })
     }
 
     pub fn entities(&self) -> usize {

@@ -3,7 +3,7 @@
 //! The lab is not used here, because its links and timing must be those of the peers.
 
 use crate::scenario::Rng;
-use retick::{Channel, Client, Event, Game, PlayerId, Server, ServerEvent, View};
+use retick::{Channel, Client, Difference, Event, Game, PlayerId, Server, ServerEvent, View};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
@@ -53,6 +53,9 @@ pub trait Pilot<G: Game> {
 
     /// Reads every displayed position once.
     fn draw(view: &View);
+
+    /// Looks at the events of a frame. This is not timed.
+    fn hear(&mut self, _client: usize, _events: &[Event]) {}
 }
 
 /// Means over the measured ticks, for one client where that applies.
@@ -70,7 +73,7 @@ pub struct Session<G: Game, P> {
     pub server: Server<G>,
     pub peers: Vec<Peer<G>>,
     pub tick: u32,
-    pilot: P,
+    pub pilot: P,
     server_time: Duration,
     client_time: Duration,
     events: (Vec<ServerEvent>, Vec<Event>),
@@ -126,6 +129,8 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
             client.update(now, input, &mut self.events.1);
             P::draw(client.view());
             self.client_time += began.elapsed();
+            self.pilot.hear(n, &self.events.1);
+            self.events.1.clear();
             down.discard_arrived(tick);
             up.discard_arrived(tick);
             while let Some((channel, bytes)) = client.poll_transmit() {
@@ -133,7 +138,13 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
             }
         }
         self.events.0.clear();
-        self.events.1.clear();
+    }
+
+    /// Checks that every client shows the server's state.
+    pub fn agree(&self) -> Result<(), Difference> {
+        let mut differences =
+            self.peers.iter().filter_map(|it| self.server.difference(it.player, it.client.view()));
+        differences.next().map_or(Ok(()), Err)
     }
 
     #[inline(never)] // So that a profile can leave out the joining.

@@ -116,7 +116,7 @@ impl Audiences {
             }
             match apart[..] {
                 [] => add(Viewers::All, shared),
-                [player] => add(Viewers::AllBut(player), shared),
+                [player] if players.len() > 1 => add(Viewers::AllBut(player), shared),
                 _ => {
                     let rest =
                         players.iter().filter(|player| shared.is_some() && !apart.contains(player));

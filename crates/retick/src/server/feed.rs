@@ -148,7 +148,7 @@ impl Feed {
             } else {
                 let segment = blocks.segment(block, baselines, (schema, tick));
                 out.push(at, News::Segment(segment), Some(frame));
-                subscription.sent.get_or_insert((frame, tick)).1 = tick;
+                subscription.note_sent(frame, tick);
             }
         }
         out.flush(self.in_step);
@@ -157,7 +157,7 @@ impl Feed {
 
     fn longest_waiting(&mut self, behind: &[Position]) -> Option<Position> {
         let last_sent =
-            |&at: &Position| self.client.subscriptions.get_mut(at)?.sent.map(|(_, last)| last);
+            |&at: &Position| self.client.subscriptions.get_mut(at).map(|it| it.last_sent);
         behind.iter().copied().min_by_key(last_sent)
     }
 

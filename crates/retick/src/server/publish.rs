@@ -81,7 +81,10 @@ impl Publisher {
             _ => return,
         }
         self.mail.resize_with(self.players.len(), Vec::new);
-        let owned = self.world.iter::<Owner>().filter(|(_, owner)| owner.player == player);
+        // What a lone player owns may have no row for others.
+        let was_lone = present && self.players.len() == 2;
+        let owned =
+            self.world.iter::<Owner>().filter(|(_, owner)| owner.player == player || was_lone);
         self.restructured.extend(owned.map(|(entity, _)| entity));
         self.restructured.extend(self.world.columns[EXCEPTIONS].ids().iter());
     }
@@ -133,15 +136,23 @@ impl Publisher {
     }
 
     fn write_changes(&mut self, world: &World, component: ComponentId, faults: &mut Faults) {
+        // The records of scattered changes are seldom in the cache. A loop that does nothing else
+        // fetches many at once.
         let mut cursor = Cursor::default();
-        for Change { entity, at: from, fields: changed } in self.changes.drain(..) {
+        let mut placements = |change: &Change| {
+            let record = self.records.seek(&mut cursor, change.entity);
+            cursor.row += 1;
+            record.map_or(&[][..], |record| &record.placements)
+        };
+        let placements: Vec<_> = self.changes.iter().map(&mut placements).collect();
+        for (Change { entity, at: from, fields: changed }, placements) in
+            self.changes.drain(..).zip(placements)
+        {
             // The first field of `Leave` says who predicts.
             if component == OWNER || (component == LEAVE && changed & 1 != 0) {
                 self.restructured.push(entity);
             }
-            let Some(record) = self.records.seek(&mut cursor, entity) else { continue };
-            cursor.row += 1;
-            for &Placement { block, row } in &record.placements {
+            for &Placement { block, row } in placements {
                 self.blocks.queue(block, RowWrite { from, row: row.into(), changed });
             }
         }

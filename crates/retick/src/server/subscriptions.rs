@@ -5,16 +5,19 @@ use crate::time::Tick;
 use crate::wire::Store;
 use crate::wire::segment::Baselines;
 use crate::wire::snapshot::Position;
+use std::num::NonZeroU64;
 
+/// The server goes through these for every client in every tick, so they are kept small.
 pub(super) struct Subscription {
     pub block: BlockId,
     /// The block's `opened`. If the two differ, the block has been closed.
     opened: Tick,
     pub acknowledged: Baselines,
-    /// The first frame that the client was sent, and the last tick at which it was sent any.
-    pub sent: Option<(Tick, Tick)>,
-    /// When the client was first told that the block is closed.
-    closed: Option<Tick>,
+    /// The oldest frame that is a baseline or may become one.
+    needed: Option<NonZeroU64>,
+    /// The last snapshot that had a segment of it, or else the first that said that it is closed.
+    pub last_sent: Tick,
+    closed: bool,
     /// Whether a segment is on the bulk channel. The next has to build on it.
     pub in_bulk: bool,
 }
@@ -25,16 +28,21 @@ impl Subscription {
         blocks.get(self.block).is_some_and(|block| block.opened == self.opened)
     }
 
-    /// The oldest frame that is a baseline or may become one.
     #[inline]
     pub fn oldest_needed(&self, newest: Tick) -> Tick {
-        let Baselines { base, older } = self.acknowledged;
-        older.or(base).or(self.sent.map(|(first, _)| first)).unwrap_or(newest)
+        self.needed.map_or(newest, |needed| Tick(needed.get()))
+    }
+
+    #[inline]
+    pub fn note_sent(&mut self, frame: Tick, tick: Tick) {
+        (self.needed, self.last_sent) = (self.needed.or(NonZeroU64::new(frame.0)), tick);
     }
 
     /// Notes that a snapshot says that the block is closed.
     pub fn close(&mut self, tick: Tick) {
-        self.closed.get_or_insert(tick);
+        if !std::mem::replace(&mut self.closed, true) {
+            self.last_sent = tick;
+        }
     }
 }
 
@@ -73,8 +81,9 @@ impl Subscriptions {
             block,
             opened,
             acknowledged,
-            sent: None,
-            closed: None,
+            needed: None,
+            last_sent: Tick(0),
+            closed: false,
             in_bulk: false,
         });
         list.gates[index] = (block, Tick(0));
@@ -90,12 +99,14 @@ impl Subscriptions {
     pub fn acknowledge(&mut self, at: Position, frame: Tick) {
         let (list, index) = (&mut self.0[at.store], at.index as usize);
         let Some(subscription) = &mut list.entries[index] else { return };
-        if subscription.closed.is_some_and(|closed| frame >= closed) {
+        if subscription.closed && frame >= subscription.last_sent {
             (list.entries[index], list.gates[index]) = (None, VACANT);
             list.free.push(at.index);
         } else if frame >= subscription.opened {
             subscription.acknowledged.acknowledge(frame);
-            list.gates[index].1 = list.gates[index].1.max(frame);
+            let Baselines { base, older } = subscription.acknowledged;
+            subscription.needed = NonZeroU64::new(older.0).or(NonZeroU64::new(base.0));
+            list.gates[index].1 = base;
         }
     }
 

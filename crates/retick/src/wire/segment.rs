@@ -24,19 +24,20 @@ use triomphe::Arc;
 /// Beyond this many ticks, a slope says nothing about the present.
 const MAX_SLOPE_TICKS: u64 = 128;
 
-/// The two newest frames of a block that a client has acknowledged.
+/// The two newest frames of a block that a client has acknowledged. They start at tick zero, which
+/// is before every frame.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Baselines {
-    pub base: Option<Tick>,
-    pub older: Option<Tick>,
+    pub base: Tick,
+    pub older: Tick,
 }
 
 impl Baselines {
     /// Both only ever move forward, so a client can drop what lies before them.
     #[inline]
     pub fn acknowledge(&mut self, frame: Tick) {
-        if Some(frame) > self.base {
-            *self = Self { base: Some(frame), older: self.base };
+        if frame > self.base {
+            *self = Self { base: frame, older: self.base };
         }
     }
 }
@@ -50,8 +51,8 @@ pub(crate) fn write(
     acknowledged: Baselines,
 ) {
     let frame = frames.newest().expect("a block is sent after its first frame");
-    let base = acknowledged.base.and_then(|tick| frames.exactly(tick));
-    let older = acknowledged.older.and_then(|tick| frames.exactly(tick)).filter(|older| {
+    let base = frames.exactly(acknowledged.base);
+    let older = frames.exactly(acknowledged.older).filter(|older| {
         frame.tick.since(older.tick) <= MAX_SLOPE_TICKS
             && base.is_some_and(|base| base.table.width() == older.table.width())
     });
