@@ -19,6 +19,10 @@ const FIGURES: [Figure; 4] = [
 
 /// Prints a Markdown table of the medians of `runs` runs.
 pub fn compare(scenarios: &[Name], runs: u32) -> Result<()> {
+    ensure!(
+        scenarios.iter().all(|name| Name::SHARED.contains(name)),
+        "lightyear has only crowd, city and rewind-*"
+    );
     eprintln!(
         "lightyear takes some minutes to build the first time, and two for each run of city."
     );

@@ -1,4 +1,4 @@
-//! A top-down game that shows how to use retick.
+//! A top-down shooter that shows how to use retick.
 
 pub mod bot;
 pub mod game;

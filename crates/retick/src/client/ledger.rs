@@ -94,16 +94,19 @@ impl Ledger {
         // A change of members is repeated until it is acknowledged. Keeping one copy lets readers
         // tell by a pointer that nothing has changed.
         let known = self.blocks[index as usize].frames.at_or_before(frame.tick);
-        match known.filter(|known| known.members.is_same(&frame.members, joined)) {
-            Some(known) if Arc::ptr_eq(&known.members, &frame.members) => {}
-            Some(known) => frame.members = known.members.clone(),
-            None => rows_of(joined).for_each(|row| {
-                let place = Place::Row { block: index, row: row as u8 };
-                self.enter(
-                    frame.members.ids[row],
-                    Tenure { from: frame.members.since[row], learned: frame.through, place },
-                );
-            }),
+        let (mut new, members) = (joined, &frame.members);
+        if let Some(known) =
+            known.map(|known| &known.members).filter(|known| !Arc::ptr_eq(known, members))
+        {
+            new &= !known.common_rows(members, joined);
+            if new == 0 && (known.live, &known.layout) == (members.live, &members.layout) {
+                frame.members = known.clone();
+            }
+        }
+        for row in rows_of(new) {
+            let (from, place) =
+                (frame.members.since[row], Place::Row { block: index, row: row as u8 });
+            self.enter(frame.members.ids[row], Tenure { from, learned: frame.through, place });
         }
         let block = &mut self.blocks[index as usize];
         block.floor = block.floor.max(floor.unwrap_or_default());

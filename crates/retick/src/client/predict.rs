@@ -16,8 +16,10 @@ struct Edit<G: Game> {
     tick: Tick,
     /// The count of client-only ids before it, so that it makes the same ones.
     last_id: u64,
-    run: Box<dyn Fn(&Sim<'_, G>) + Send>,
+    run: Replayable<G>,
 }
+
+type Replayable<G> = Box<dyn Fn(&Sim<'_, G>) + Send>;
 
 pub(super) struct Predictor<G: Game> {
     /// One for each tick from `first`. Never fewer than two.

@@ -1,7 +1,7 @@
 //! Shows interpolated entities as they were at one moment, block by block.
 
 use super::ledger::Ledger;
-use crate::field::{ROWS, RowMask, Table, rows_of};
+use crate::field::{ROWS, RowMask, Table, rows_of, rows_where};
 use crate::time::{Moment, Tick};
 use crate::wire::{Frame, Frames, Members};
 use crate::world::{Entity, Slot, Source, View};
@@ -14,6 +14,8 @@ struct Drawn {
     members: Option<Arc<Members>>,
     /// The rows that are their entity's source.
     rows: RowMask,
+    /// The rows for which that has to be worked out again.
+    unbound: RowMask,
     /// For each part of the layout, the slot of each row.
     slots: Vec<[Slot; ROWS]>,
     /// The frame that was shown last, and the rows that were shown away from it.
@@ -46,10 +48,10 @@ impl Sampler {
 
     /// Notes that an entity has taken or left this source.
     pub fn invalidate(&mut self, source: Source) {
-        if let Source::Interpolated { block, .. } = source
+        if let Source::Interpolated { block, row } = source
             && let Some(drawn) = self.blocks.get_mut(block as usize)
         {
-            drawn.members = None;
+            drawn.unbound |= 1 << row;
         }
     }
 
@@ -59,12 +61,9 @@ impl Sampler {
             let (frames, count) = (&block.frames, block.frames.count_through(time.tick));
             let Some(frame) = count.checked_sub(1).and_then(|at| frames.get(at)) else { continue };
             let blend = Blend::at(frames, count - 1, time, self.max_extrapolation_ticks);
-            let mut stale = drawn.blended | frames.changed_between(drawn.frame, frame.tick);
-            if !drawn.members.as_ref().is_some_and(|known| Arc::ptr_eq(known, &frame.members)) {
-                drawn.bind(view, index, &frame.members);
-                stale = RowMask::MAX;
-            }
-            drawn.show(view, frame, blend.as_ref(), stale);
+            let stale = drawn.blended | frames.changed_between(drawn.frame, frame.tick);
+            let bound = drawn.bind(view, index, &frame.members);
+            drawn.show(view, frame, blend.as_ref(), (stale, bound));
 
             // The next frame of a row that is about to change blocks is in the other block.
             if let Some(Blend { to, .. }) = blend.filter(|blend| blend.fraction > 0.0) {
@@ -115,35 +114,51 @@ fn common_rows(a: &Frame, b: &Frame, rows: RowMask) -> RowMask {
 }
 
 impl Drawn {
-    fn bind(&mut self, view: &View, block: u32, members: &Arc<Members>) {
-        self.slots.resize(members.layout.parts.len(), [0; ROWS]);
-        (self.rows, self.blobs) = (0, Table::default());
-        for row in rows_of(members.live) {
+    /// Finds the slots of the rows whose entity or source has changed, and returns those rows.
+    #[inline]
+    fn bind(&mut self, view: &View, block: u32, members: &Arc<Members>) -> RowMask {
+        let mut rows = std::mem::take(&mut self.unbound);
+        if !self.members.as_ref().is_some_and(|known| Arc::ptr_eq(known, members)) {
+            let known = self
+                .members
+                .replace(members.clone())
+                .filter(|known| known.layout == members.layout);
+            rows |= !known.map_or(0, |known| known.common_rows(members, RowMask::MAX));
+            self.slots.resize(members.layout.parts.len(), [0; ROWS]);
+        }
+        let bound = rows_where(rows & members.live, |row| {
             let (entity, source) =
                 (members.ids[row], Source::Interpolated { block, row: row as u8 });
             let mut parts = members.layout.parts.iter().zip(&mut self.slots);
-            let bound = view.entities.get(&entity) == Some(&source)
+            view.entities.get(&entity) == Some(&source)
                 && parts.all(|(part, slots)| {
                     view.columns[part.component]
                         .slot(entity)
                         .map(|slot| slots[row] = slot)
                         .is_some()
-                });
-            self.rows |= RowMask::from(bound) << row;
-        }
-        self.members = Some(members.clone());
+                })
+        });
+        self.rows = self.rows & !rows | bound;
+        bound
     }
 
     #[inline]
-    fn show(&mut self, view: &mut View, frame: &Frame, blend: Option<&Blend<'_>>, stale: RowMask) {
+    fn show(
+        &mut self,
+        view: &mut View,
+        frame: &Frame,
+        blend: Option<&Blend<'_>>,
+        (stale, bound): (RowMask, RowMask),
+    ) {
         let blended = blend.map_or(0, |blend| blend.rows & self.rows);
         let stalled = if blend.is_some_and(|blend| blend.exhausted) { blended } else { 0 };
-        let (plain, resumed) = (stale & self.rows & !blended, self.stalled & self.rows & !stalled);
+        let (plain, resumed) =
+            ((stale | bound) & self.rows & !blended, self.stalled & self.rows & !stalled);
         (self.frame, self.blended, self.stalled) = (frame.tick, blended, stalled);
         if plain | blended == 0 {
             return;
         }
-        let whole = frame.table.rows_with_other_blobs(&self.blobs);
+        let whole = bound | frame.table.rows_with_other_blobs(&self.blobs);
         self.blobs.share_blobs(&frame.table);
         for (part, slots) in frame.members.layout.parts.iter().zip(&self.slots) {
             let (column, rows) = (&mut view.columns[part.component], frame.part_rows(part));

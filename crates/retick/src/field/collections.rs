@@ -15,13 +15,19 @@ fn write_all<T>(
     write: impl Fn(T, &mut Writer<'_>),
 ) {
     let (mut flat, mut bytes) = (Flat::new(shape, out.step), Vec::new());
-    items.for_each(|item| flat.write(&mut bytes, |out| write(item, out)));
+    for item in items {
+        flat.write(&mut bytes, |out| write(item, out));
+    }
     out.blob(&bytes);
 }
 
 fn read_all<F: Field, C: FromIterator<F>>(from: &mut Reader<'_>) -> C {
-    let (mut flat, mut bytes) = (Flat::new(F::SHAPE, from.step), from.blob());
-    std::iter::from_fn(|| (!bytes.is_empty()).then(|| flat.read(&mut bytes, F::read))).collect()
+    let (mut flat, mut bytes, mut items) =
+        (Flat::new(F::SHAPE, from.step), from.blob(), Vec::new());
+    while !bytes.is_empty() {
+        items.push(flat.read(&mut bytes, F::read));
+    }
+    items.into_iter().collect()
 }
 
 impl Field for String {

@@ -2,7 +2,6 @@
 
 use super::leaves::{Real, Step};
 use crate::limits::MAX_COLLECTION_BYTES;
-use smallvec::SmallVec;
 use triomphe::Arc;
 
 /// The bytes of a field whose size varies. `None` is no bytes.
@@ -225,27 +224,33 @@ impl<'a> Reader<'a> {
 /// Turns values of one shape into bytes and back: each lane as a varint, then the blobs. A value
 /// takes at least one byte, so a short blob cannot stand for a long list.
 pub(crate) struct Flat {
-    lanes: SmallVec<[i32; 16]>,
+    lanes: Vec<i32>,
     blobs: Vec<u8>,
     step: Option<Step>,
 }
 
 impl Flat {
+    #[inline(always)]
     pub fn new(shape: Shape, step: Option<Step>) -> Self {
-        let lanes = shape.lanes.max(usize::from(shape.blobs == 0));
-        Self { lanes: SmallVec::from_elem(0, lanes), blobs: Vec::new(), step }
+        Self {
+            lanes: vec![0; shape.lanes.max(usize::from(shape.blobs == 0))],
+            blobs: Vec::new(),
+            step,
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, out: &mut Vec<u8>, write: impl FnOnce(&mut Writer<'_>)) {
         let blobs = BlobSink::Flat(&mut self.blobs);
         write(&mut Writer { blobs, step: self.step, ..Writer::new(&mut self.lanes) });
         self.lanes.iter().for_each(|lane| put_varint(out, (lane << 1 ^ lane >> 31) as u32));
-        out.append(&mut self.blobs);
+        if !self.blobs.is_empty() {
+            out.append(&mut self.blobs);
+        }
     }
 
     /// Reads zeros past the end.
-    #[inline]
+    #[inline(always)]
     pub fn read<T>(&mut self, bytes: &mut &[u8], read: impl FnOnce(&mut Reader<'_>) -> T) -> T {
         for lane in &mut self.lanes {
             let zigzag = take_varint(bytes);
@@ -261,24 +266,27 @@ impl Flat {
     }
 }
 
-#[inline]
-fn put_varint(out: &mut Vec<u8>, mut value: u32) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
+/// The top bit of each of five bytes.
+const CONTINUES: u64 = 0x80_8080_8080;
+
+/// Seven bits a byte. Lengths in a list vary at random, so neither direction branches on them.
+#[inline(always)]
+fn put_varint(out: &mut Vec<u8>, value: u32) {
+    let (len, more) = (out.len(), (value | 1).ilog2() / 7);
+    let spread =
+        (0..5).fold(0, |word, byte| word | u64::from(value >> (7 * byte) & 0x7f) << (8 * byte));
+    out.extend_from_slice(&(spread | CONTINUES & ((1 << (8 * more)) - 1)).to_le_bytes());
+    out.truncate(len + more as usize + 1);
 }
 
-#[inline]
+#[inline(always)]
 fn take_varint(bytes: &mut &[u8]) -> u32 {
-    let mut value = 0;
-    for shift in (0..32).step_by(7) {
-        let byte = bytes.split_off_first().copied().unwrap_or(0);
-        value |= u32::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            break;
-        }
-    }
-    value
+    let word = match bytes.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    let len = (!word & CONTINUES | 1 << 39).trailing_zeros() / 8 + 1;
+    *bytes = bytes.get(len as usize..).unwrap_or_default();
+    let word = word & ((1 << (8 * len)) - 1);
+    (0..5).fold(0, |value, byte| value | ((word >> (8 * byte)) as u32 & 0x7f) << (7 * byte))
 }

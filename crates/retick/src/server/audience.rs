@@ -8,7 +8,7 @@ use crate::field::{Audience, FieldMask, Home, Precision};
 use crate::limits::GROUPS;
 use crate::wire::Store;
 use crate::world::builtin::{EXCEPTIONS, Exceptions, SEAT};
-use crate::world::{ComponentId, Entity, Fields, Owner, PlayerId, Predictors, Schema, World};
+use crate::world::{ComponentId, Entity, Fields, Owner, PlayerId, Schema, World};
 use smallvec::SmallVec;
 
 /// The fields of one component, by audience.
@@ -79,16 +79,13 @@ impl Audiences {
         special.sort_unstable();
         special.dedup();
         special.retain(|player| players.binary_search(player).is_ok());
+        let predictors = world.predictors(entity);
         let standing = |player| Standing {
             owns: owner == Some(player),
-            predicts: world.is_predicted_by(entity, player),
+            predicts: predictors.include(owner == Some(player), wishes.get(&player).copied()),
             groups: groups.get(&player).copied().unwrap_or(0),
         };
-        let usual = Standing {
-            owns: false,
-            predicts: world.predictors(entity) == Predictors::Everyone,
-            groups: 0,
-        };
+        let usual = Standing { owns: false, predicts: predictors.include(false, None), groups: 0 };
 
         for store in Store::BOTH {
             let row = |it: Standing| {

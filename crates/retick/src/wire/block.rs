@@ -105,14 +105,6 @@ impl Members {
         let same = |row| (self.ids[row], self.since[row]) == (other.ids[row], other.since[row]);
         rows_where(rows & self.live & other.live, same)
     }
-
-    /// Whether the two are alike, given that they can differ only in `rows`.
-    #[inline]
-    pub fn is_same(&self, other: &Self, rows: RowMask) -> bool {
-        std::ptr::eq(self, other)
-            || (self.live, &self.layout) == (other.live, &other.layout)
-                && self.common_rows(other, rows) == rows
-    }
 }
 
 /// A block as one tick left it.

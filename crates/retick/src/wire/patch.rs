@@ -13,16 +13,12 @@ use crate::world::Map;
 
 /// The shortest match that is looked for away from where the last one ended.
 const WINDOW: usize = 8;
+const NEAR: [isize; 11] = [0, -1, 1, -2, 2, -3, 3, -4, 4, -5, 5];
 
 pub(super) fn write(out: &mut BitWriter<'_>, old: &Blob, new: &Blob) {
     let (old, new) = (old.as_deref().unwrap_or_default(), new.as_deref().unwrap_or_default());
     let prefix = common_prefix(old, new);
-    let suffix = old[prefix..]
-        .iter()
-        .rev()
-        .zip(new[prefix..].iter().rev())
-        .take_while(|(a, b)| a == b)
-        .count();
+    let suffix = common_suffix(&old[prefix..], &new[prefix..]);
     let (old_end, new_end) = (old.len() - suffix, new.len() - suffix);
 
     // How much of each the pieces so far have passed.
@@ -38,22 +34,17 @@ pub(super) fn write(out: &mut BitWriter<'_>, old: &Blob, new: &Blob) {
     };
     let (mut last, mut at, mut index) = (copy(0, 0, prefix), prefix, None);
     while let Some(window) = new[..new_end].get(at..at + WINDOW).filter(|_| !old.is_empty()) {
-        // An edit in place leaves the rest where it was. Only other edits need the index.
-        let aligned =
-            Some(last.0 + at - last.1).filter(|&from| old.get(from..from + WINDOW) == Some(window));
-        let moved = || {
-            let index = (at - last.1 >= WINDOW)
+        // After a small edit the rest is about where it was. Only other edits need the index.
+        let (skipped, aligned) = (at - last.1, last.0 + at - last.1);
+        let mut near = NEAR.iter().filter_map(|&shift| aligned.checked_add_signed(shift));
+        let found = near.find(|&from| old.get(from..from + WINDOW) == Some(window)).or_else(|| {
+            let index = (skipped >= 2 * WINDOW)
                 .then(|| index.get_or_insert_with(|| windows(old, prefix..old_end)));
             index?.get(window).copied()
-        };
-        match aligned.or_else(moved) {
+        });
+        match found {
             Some(from) => {
-                let back = old[..from]
-                    .iter()
-                    .rev()
-                    .zip(new[last.1..at].iter().rev())
-                    .take_while(|(a, b)| a == b)
-                    .count();
+                let back = common_suffix(&old[..from], &new[last.1..at]);
                 last = copy(
                     from - back,
                     at - back,
@@ -77,6 +68,13 @@ fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     // Whole chunks compare a vector at a time.
     let chunks = a.chunks_exact(64).zip(b.chunks_exact(64)).take_while(|(a, b)| a == b).count();
     64 * chunks + a[64 * chunks..].iter().zip(&b[64 * chunks..]).take_while(|(a, b)| a == b).count()
+}
+
+fn common_suffix(a: &[u8], b: &[u8]) -> usize {
+    let whole =
+        64 * a.rchunks_exact(64).zip(b.rchunks_exact(64)).take_while(|(a, b)| a == b).count();
+    let (a, b) = (a[..a.len() - whole].iter().rev(), b[..b.len() - whole].iter().rev());
+    whole + a.zip(b).take_while(|(a, b)| a == b).count()
 }
 
 pub(super) fn read(from: &mut BitReader<'_>, blob: &mut Blob) -> Result<(), Dropped> {

@@ -90,6 +90,18 @@ pub enum Predictors {
     Nobody,
 }
 
+impl Predictors {
+    /// Whether a client predicts, given whether it is the owner's and what it has asked for.
+    pub(crate) fn include(self, owns: bool, wish: Option<bool>) -> bool {
+        match self {
+            Self::Owner => owns && wish != Some(false),
+            Self::OnRequest => wish.unwrap_or(owns),
+            Self::Everyone => wish != Some(false),
+            Self::Nobody => false,
+        }
+    }
+}
+
 /// An entity that is not simply predicted by its owner.
 #[derive(State, Clone, Default)]
 pub(crate) struct Leave {
@@ -134,17 +146,18 @@ impl World {
         leaves.get(entity).map_or(Predictors::Owner, |leave| leave.predictors)
     }
 
-    /// On the server, whether a player's client is to predict an entity.
-    pub(crate) fn is_predicted_by(&self, entity: Entity, player: PlayerId) -> bool {
-        let owns =
-            self.columns[OWNER].column::<Owner>().get(entity).is_some_and(|it| it.player == player);
-        let exceptions = self.columns[EXCEPTIONS].column::<Exceptions>();
-        let wish = exceptions.get(entity).and_then(|it| it.wishes.get(&player).copied());
-        match self.predictors(entity) {
-            Predictors::Owner => owns && wish != Some(false),
-            Predictors::OnRequest => wish.unwrap_or(owns),
-            Predictors::Everyone => wish != Some(false),
-            Predictors::Nobody => false,
+    /// On the server, tells which entities a player's client is to predict, as things stand now.
+    pub(crate) fn predictions_of(&self, player: PlayerId) -> impl Fn(Entity) -> bool + use<> {
+        let owners = self.columns[OWNER].column::<Owner>().clone();
+        let leaves = self.columns[LEAVE].column::<Leave>().clone();
+        let exceptions = self.columns[EXCEPTIONS].column::<Exceptions>().clone();
+        move |entity| {
+            let owns = owners.get(entity).is_some_and(|owner| owner.player == player);
+            let wish = exceptions.get(entity).and_then(|it| it.wishes.get(&player).copied());
+            leaves
+                .get(entity)
+                .map_or(Predictors::Owner, |leave| leave.predictors)
+                .include(owns, wish)
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use super::Entity;
 use super::ids::{Cursor, Ids, Step};
+use crate::field::ROWS;
 use triomphe::Arc;
 
 pub(crate) struct Column<T> {
@@ -41,6 +42,15 @@ impl<T> Clone for Column<T> {
 }
 
 impl<T: Clone> Column<T> {
+    /// `rows` ascend by id.
+    pub fn from_sorted<S>(rows: &[(Entity, S)], value: impl Fn(&S) -> T) -> Self {
+        let ids = rows.chunks(ROWS).map(|chunk| chunk.iter().map(|row| row.0).collect());
+        let chunks = rows
+            .chunks(ROWS)
+            .map(|chunk| Arc::new(chunk.iter().map(|row| value(&row.1)).collect()));
+        Self { ids: Ids::from_chunks(ids), chunks: chunks.collect() }
+    }
+
     #[inline(always)]
     pub fn ids(&self) -> &Ids {
         &self.ids

@@ -181,10 +181,6 @@ impl<T: State> AnyColumn for Shared<T> {
     }
 
     fn refill(&self, rows: &[(Entity, Rows<'_>)]) {
-        let mut column = Column::default();
-        for (entity, source) in rows {
-            column.insert(*entity, T::from_row(source, 0));
-        }
-        self.column.replace(column);
+        self.column.replace(Column::from_sorted(rows, |source| T::from_row(source, 0)));
     }
 }

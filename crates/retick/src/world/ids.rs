@@ -69,6 +69,12 @@ pub(super) enum Step {
 }
 
 impl Ids {
+    /// Each chunk ascends, and follows the one before.
+    pub(super) fn from_chunks(chunks: impl Iterator<Item = Vec<Entity>>) -> Self {
+        let chunks: Vec<_> = chunks.map(|ids| Chunk::new(Arc::new(ids))).collect();
+        Self { len: chunks.iter().map(|chunk| chunk.len()).sum(), chunks: Arc::new(chunks) }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }

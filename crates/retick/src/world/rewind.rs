@@ -4,7 +4,7 @@
 //! snapshot, and blends the same two. Both round the ends first, so they agree to the bit.
 
 use super::builtin::{TELEPORTS, Teleports};
-use super::{Entity, PlayerId, Role, Scope, World};
+use super::{ComponentId, Cursor, Entity, PlayerId, Role, Scope, World};
 use crate::field::{self, Precision, PressId, RecordOps, State};
 use crate::time::{Moment, Tick};
 use std::collections::VecDeque;
@@ -29,21 +29,40 @@ impl Past {
         self.0.push_back((tick, saved));
     }
 
-    /// The value at or before `time`, and the one to blend it towards.
-    fn sample<T: State>(&self, entity: Entity, time: Moment) -> Option<(T, Option<(T, f32)>)> {
-        let index = self.0.iter().rposition(|(tick, _)| *tick <= time.tick)?;
-        let (tick, world) = &self.0[index];
-        let teleports = |world: &World| world.get::<Teleports>(entity).map(|count| count.0);
-        let next = self.0.get(index + 1).filter(|(_, next)| teleports(next) == teleports(world));
-        let towards = next.filter(|_| time > (*tick).into()).and_then(|(next_tick, next)| {
-            Some((
-                next.get(entity)?,
-                (time.ticks_after(*tick) / next_tick.since(*tick) as f64) as f32,
-            ))
+    /// Gives the value of each entity at or before `time`, and the one to blend it towards.
+    fn sampler<T: State>(
+        &self,
+        id: ComponentId,
+        time: Moment,
+    ) -> impl FnMut(Entity) -> Option<Ends<T>> {
+        let index = self.0.iter().rposition(|(tick, _)| *tick <= time.tick);
+        let mut ends = [0, 1].map(|later| {
+            let (tick, world) = self.0.get(index? + later)?;
+            let columns =
+                (world.columns[id].column::<T>(), world.columns[TELEPORTS].column::<Teleports>());
+            Some((*tick, columns, Cursor::default()))
         });
-        Some((world.get(entity)?, towards))
+        move |entity| {
+            let [from, to] = ends.each_mut().map(|end| {
+                let (tick, (values, teleports), at) = end.as_mut()?;
+                let value = values.seek(at, entity)?.clone();
+                at.row += 1;
+                Some((*tick, value, teleports.get(entity).map(|count| count.0)))
+            });
+            let (tick, value, teleports) = from?;
+            let to = to.filter(|to| to.2 == teleports && time > tick.into());
+            Some((
+                value,
+                to.map(|(next, to, _)| {
+                    (to, (time.ticks_after(tick) / next.since(tick) as f64) as f32)
+                }),
+            ))
+        }
     }
 }
+
+/// A value, and the next one with how far to blend towards it.
+type Ends<T> = (T, Option<(T, f32)>);
 
 impl Scope<'_> {
     /// The time that the player was shown at a press, within the limit.
@@ -70,35 +89,38 @@ impl Scope<'_> {
         }
     }
 
-    /// Sets the `rewind` fields of `value` to what `player` was shown at `time`.
-    pub(super) fn rewind<T: State>(
+    /// Sets the `rewind` fields of each value to what `player` was shown at `time`.
+    pub(super) fn rewinder<T: State>(
         &self,
-        entity: Entity,
-        mut value: T,
         (player, time): (PlayerId, Moment),
-    ) -> Option<T> {
-        let (mut seen, towards) = match self.role {
-            // What a client predicts, it sees in the present.
-            Role::Server { .. } if self.world.is_predicted_by(entity, player) => {
-                (self.previous.get(entity)?, None)
+    ) -> impl FnMut(Entity, T) -> Option<T> {
+        let id = self.world.schema.id::<T>();
+        let mut server = match self.role {
+            Role::Server { past, .. } => {
+                Some((past.sampler::<T>(id, time), self.world.predictions_of(player)))
             }
-            Role::Client(_) if self.world.contains(entity) => (self.previous.get(entity)?, None),
-            Role::Server { past, .. } => past.sample::<T>(entity, time)?,
-            Role::Client(guess) => {
-                let (rows, towards) =
-                    guess.remote.sample(entity, self.world.schema.id::<T>(), time)?;
-                (
-                    T::from_row(&rows, 0),
-                    towards.map(|(rows, fraction)| (T::from_row(&rows, 0), fraction)),
-                )
-            }
+            Role::Client(_) => None,
         };
-        seen.round(Precision::Rounded);
-        if let Some((mut next, fraction)) = towards {
-            next.round(Precision::Rounded);
-            field::blend(&mut seen, &next, fraction);
+        move |entity, mut value| {
+            let (mut seen, towards): Ends<T> = match (&mut server, self.guess()) {
+                (Some((sample, predicts)), _) if !predicts(entity) => sample(entity)?,
+                (_, Some(guess)) if !self.world.contains(entity) => {
+                    let (rows, towards) = guess.remote.sample(entity, id, time)?;
+                    (
+                        T::from_row(&rows, 0),
+                        towards.map(|(rows, fraction)| (T::from_row(&rows, 0), fraction)),
+                    )
+                }
+                // What a client predicts, it sees in the present.
+                _ => (self.previous.get(entity)?, None),
+            };
+            seen.round(Precision::Rounded);
+            if let Some((mut next, fraction)) = towards {
+                next.round(Precision::Rounded);
+                field::blend(&mut seen, &next, fraction);
+            }
+            value.copy(&seen, T::mask(|policy, _, _| policy.rewind));
+            Some(value)
         }
-        value.copy(&seen, T::mask(|policy, _, _| policy.rewind));
-        Some(value)
     }
 }

@@ -201,16 +201,14 @@ impl<'a, G: Game> Sim<'a, G> {
     /// If `T` has no `rewind` field, or the press is not one of this tick.
     #[track_caller]
     pub fn seen<T: State>(&self, press: Pressed, entity: Entity) -> Option<T> {
-        let viewpoint = self.viewpoint::<T>(press);
-        self.scope.rewind(entity, self.get(entity)?, viewpoint)
+        self.scope.rewinder(self.viewpoint::<T>(press))(entity, self.get(entity)?)
     }
 
     /// Like [`Self::seen`], for all components of a type.
     #[track_caller]
     pub fn iter_seen<T: State>(&self, press: Pressed) -> impl Iterator<Item = (Entity, T)> {
-        let viewpoint = self.viewpoint::<T>(press);
-        self.iter()
-            .filter_map(move |(id, value)| Some((id, self.scope.rewind(id, value, viewpoint)?)))
+        let mut rewind = self.scope.rewinder(self.viewpoint::<T>(press));
+        self.iter().filter_map(move |(entity, value)| Some((entity, rewind(entity, value)?)))
     }
 
     #[track_caller]

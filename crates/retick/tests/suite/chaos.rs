@@ -122,7 +122,7 @@ fn play(seed: u64) -> Result<(), String> {
         (0..2).for_each(|_| meddle(sim, &mut rng, Some(press), &[0, 1, 2].map(PlayerId)));
     });
     let config = ServerConfig {
-        partial_snapshots: (seed % 5 == 0).then(|| rng.usize(1..=64)),
+        partial_snapshots: seed.is_multiple_of(5).then(|| rng.usize(1..=64)),
         ..ServerConfig::default()
     };
     let mut lab = Lab::with_config(game.clone(), config, random_link(&mut rng), seed);

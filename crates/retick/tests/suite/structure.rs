@@ -59,7 +59,8 @@ fn children_can_be_inserted_removed_and_reordered_anywhere() {
     let (mut lab, players @ [owner, _]) = settled(Toy::new(), rough(), 1);
     let (root, [a, b, c]) = family(&mut lab, owner);
     let [x, y] = [8, 9].map(|n| lab.spawn(Mark(n)));
-    let steps: [(&dyn Fn(&Sim<Toy>), &[Entity]); 7] = [
+    type Step<'a> = &'a dyn Fn(&Sim<Toy>);
+    let steps: [(Step, &[Entity]); 7] = [
         (&|sim| _ = sim.entity(x).child_at(root, 0), &[x, a, b, c]),
         (&|sim| _ = sim.entity(y).child_at(root, 2), &[x, a, y, b, c]),
         (&|sim| sim.despawn(a), &[x, y, b, c]),
