@@ -1,7 +1,7 @@
 //! The game that the scenarios play: drones that wander, and bodies that players steer.
 
 use crate::scenario::{Rng, Scenario};
-use retick::{Game, Input, PlayerId, Schema, Sim, State};
+use retick::{Focus, Game, Input, PlayerId, Schema, Sim, State, Viewpoint};
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -10,7 +10,7 @@ pub const PRECISION: f32 = 0.001;
 
 #[derive(State, Clone, Default)]
 pub struct Drone {
-    #[net(step = 0.001, interpolate)]
+    #[net(step = 0.001, interpolate, position)]
     pub position: [f32; 3],
     #[net(step = 0.001, interpolate)]
     pub yaw: f32,
@@ -26,7 +26,7 @@ struct Wander {
 
 #[derive(State, Clone, Default)]
 pub struct Body {
-    #[net(snap = 0.001, interpolate)]
+    #[net(snap = 0.001, interpolate, position)]
     pub position: [f32; 3],
     #[net(snap = 0.001, interpolate)]
     pub velocity: [f32; 3],
@@ -51,6 +51,31 @@ pub struct Workload {
     pub moving: Rc<Cell<bool>>,
 }
 
+impl Workload {
+    /// Drones beyond the first set start where those of the first did.
+    fn spawn_drone(&self, sim: &Sim<Self>, n: u32) {
+        let spot = n % self.scenario.drones;
+        let position = [(2 * (spot % 100)) as f32, 0.0, (2 * (spot / 100)) as f32];
+        let drone = sim.spawn(Drone { position, yaw: 0.0, health: 1000 });
+        if n.is_multiple_of(self.scenario.moving_every) {
+            drone.insert(Wander { rng: Rng::new(n), velocity: [0.0; 3] });
+        }
+        if self.scenario.sight.is_some() {
+            drone.visible_nearby(true);
+        }
+    }
+
+    /// Ids count up, so the first drones are the oldest.
+    fn replace_oldest(&self, sim: &Sim<Self>) {
+        let Scenario { drones, churn, .. } = self.scenario;
+        let oldest: Vec<_> = sim.iter::<Drone>().take(churn as usize).collect();
+        for (n, (old, _)) in (drones + (sim.tick().0 as u32 - 1) * churn..).zip(oldest) {
+            sim.despawn(old);
+            self.spawn_drone(sim, n);
+        }
+    }
+}
+
 impl Game for Workload {
     type Input = Stick;
 
@@ -59,13 +84,7 @@ impl Game for Workload {
     }
 
     fn start(&self, sim: &Sim<Self>) {
-        for n in 0..self.scenario.drones {
-            let position = [(2 * (n % 100)) as f32, 0.0, (2 * (n / 100)) as f32];
-            let drone = sim.spawn(Drone { position, yaw: 0.0, health: 1000 });
-            if n % self.scenario.moving_every == 0 {
-                drone.insert(Wander { rng: Rng::new(n), velocity: [0.0; 3] });
-            }
-        }
+        (0..self.scenario.drones).for_each(|n| self.spawn_drone(sim, n));
     }
 
     fn joined(&self, sim: &Sim<Self>, player: PlayerId) {
@@ -74,12 +93,21 @@ impl Game for Workload {
             if self.scenario.nudge {
                 body.insert(Nudged(n));
             }
+            if let Some(sight) = self.scenario.sight {
+                let (x, z) = (20 * (player.0 % 10) + 10, 40 * (player.0 / 10) + 20);
+                body.insert(Body { position: [x as f32, 0.0, z as f32], ..Body::default() });
+                let focus = Focus::Entity(body.visible_nearby(true).id());
+                sim.set_viewpoint(player, Viewpoint { focus, sight, ..Viewpoint::default() });
+            }
         }
     }
 
     fn tick(&self, sim: &Sim<Self>) {
         if !self.moving.get() {
             return;
+        }
+        if self.scenario.churn > 0 && sim.is_server() {
+            self.replace_oldest(sim);
         }
         sim.each(|_, (wander, drone): &mut (Wander, Drone)| {
             let r = wander.rng.next();

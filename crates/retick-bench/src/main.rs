@@ -6,11 +6,16 @@ mod game;
 mod run;
 mod scenario;
 mod session;
+mod trace;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use scenario::Name;
+use std::path::PathBuf;
 use std::process::ExitCode;
+
+#[global_allocator]
+static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
 
 /// Runs a benchmark scenario, and prints its figures as a line of JSON.
 #[derive(Parser)]
@@ -35,6 +40,11 @@ enum Command {
         #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=99))]
         runs: u32,
     },
+    /// Plays recorded motion to one client, and also prints the bits for each live row.
+    Trace {
+        /// CSV with the columns tick,id,alive,px,py,pz,qx,qy,qz,qw,vx,vy,vz,wx,wy,wz.
+        file: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -48,11 +58,13 @@ fn execute(Arguments { scenario, scale, command }: Arguments) -> Result<ExitCode
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so its times mean nothing. Add `--release`.");
     }
-    if let Some(Command::Compare { scenarios, runs }) = command {
-        compare::compare(if scenarios.is_empty() { &Name::SHARED } else { &scenarios }, runs)?;
-    }
-    let Some(outcome) = scenario.map(|name| run::run(name, scale)).transpose()? else {
-        return Ok(ExitCode::SUCCESS);
+    let outcome = match (command, scenario) {
+        (Some(Command::Compare { scenarios, runs }), _) => {
+            compare::compare(if scenarios.is_empty() { &Name::SHARED } else { &scenarios }, runs)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        (Some(Command::Trace { file }), _) => run::Outcome::new("trace", trace::play(&file)?),
+        (None, name) => run::run(name.context("name a scenario")?, scale)?,
     };
     println!("{}", serde_json::to_string(&outcome)?);
     Ok(if outcome.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })

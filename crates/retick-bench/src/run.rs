@@ -4,7 +4,7 @@ use crate::game::{Body, Drone, PRECISION, Stick, Workload};
 use crate::scenario::{Name, Rng, Scenario};
 use crate::session::{Figures, Pilot, Session};
 use anyhow::{Result, ensure};
-use retick::{Server, State, View, World};
+use retick::{Entity, Server, ServerConfig, State, View, World};
 use std::cell::Cell;
 use std::hint::black_box;
 use std::rc::Rc;
@@ -41,40 +41,48 @@ impl Pilot<Workload> for Players {
     }
 }
 
+impl Outcome {
+    pub fn new(scenario: &str, (figures, verdict): (Figures, Result<()>)) -> Self {
+        Self {
+            library: concat!("retick ", env!("CARGO_PKG_VERSION")).into(),
+            scenario: scenario.into(),
+            figures,
+            verified: verdict.inspect_err(|reason| eprintln!("not verified: {reason}")).is_ok(),
+        }
+    }
+}
+
 pub fn run(name: Name, scale: u32) -> Result<Outcome> {
-    let (figures, verdict) = match Scenario::new(name, scale) {
+    let result = match Scenario::new(name, scale) {
         Some(scenario) => play(scenario)?,
         None => crate::features::run(name, scale),
     };
-    Ok(Outcome {
-        library: concat!("retick ", env!("CARGO_PKG_VERSION")).into(),
-        scenario: name.to_string(),
-        figures,
-        verified: verdict.inspect_err(|reason| eprintln!("not verified: {reason}")).is_ok(),
-    })
+    Ok(Outcome::new(&name.to_string(), result))
 }
 
 /// Returns the figures, and whether the run has done its work.
 fn play(scenario: Scenario) -> Result<(Figures, Result<()>)> {
     let moving = Rc::new(Cell::new(true));
-    let server = Server::new(Workload { scenario, moving: moving.clone() });
+    let config = ServerConfig { budget_bytes: scenario.budget_bytes, ..ServerConfig::default() };
+    let server = Server::with_config(Workload { scenario, moving: moving.clone() }, config)?;
     let players = (0..scenario.clients).map(|n| (Rng::new(1_000_000 + n), Stick::default()));
     let links = (0..scenario.clients).map(|n| scenario.link(n));
     let mut session = Session::new(server, Players(players.collect()), links);
 
-    while session.peers.iter().any(|peer| peer.client.view().entities().len() < scenario.entities())
-    {
-        ensure!(session.tick < 1_200, "the clients never got the whole world");
+    while session.peers.iter().any(|peer| peer.client.join_progress() < 1.0) {
+        ensure!(session.tick < 12_000, "the clients never got the whole world");
         session.run(1);
     }
     session.run(WARM_UP_TICKS);
-    let figures = session.measure(MEASURED_TICKS);
+    let mut figures = session.measure(MEASURED_TICKS);
     moving.set(false);
     session.run(SETTLE_TICKS);
 
     let world = session.server.world();
     let verdict =
         session.peers.iter().try_for_each(|peer| verify(world, peer.client.view(), &scenario));
+    let (server_mb, client_mb) = session.weigh();
+    (figures.server_mb, figures.client_mb) = (Some(server_mb), Some(client_mb));
     Ok((figures, verdict))
 }
 
@@ -82,25 +90,47 @@ fn play(scenario: Scenario) -> Result<(Figures, Result<()>)> {
 fn verify(world: &World, view: &View, scenario: &Scenario) -> Result<()> {
     let close = |a: &[f32], b: &[f32]| a.iter().zip(b).all(|(a, b)| (a - b).abs() <= PRECISION);
     let shown = view.entities().len();
-    ensure!(shown == scenario.entities(), "a client shows {shown} entities");
+    let is_complete = scenario.sight.is_some() || shown == scenario.entities();
+    ensure!(is_complete, "a client shows {shown} entities");
+    ensure!(view.entities().all(|entity| world.contains(entity)), "a client shows a dead entity");
     let predicted = view.entities().filter(|&entity| view.is_predicted(entity)).count();
     ensure!(predicted == scenario.bodies as usize, "a client predicts {predicted} bodies");
     ensure!(
         world.iter::<Body>().all(|(_, body)| body.position[2] != 0.0),
         "a body was never steered"
     );
-    agree(world, view, |a: &Drone, b| {
-        close(&a.position, &b.position) && close(&[a.yaw], &[b.yaw]) && a.health == b.health
-    })?;
-    agree(world, view, |a: &Body, b| {
-        close(&a.position, &b.position) && close(&a.velocity, &b.velocity)
-    })
+    let own = world.iter::<Body>().find(|(entity, _)| view.is_predicted(*entity));
+    let eye = own.map(|(_, body)| body.position).unwrap_or_default();
+    // Between the sight and a tenth more, either is right.
+    let is_due = |entity: Entity, at: [f32; 3]| {
+        let distance = at.iter().zip(eye).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt();
+        let reach = if view.contains(entity) { 1.101 } else { 0.999 };
+        scenario.sight.is_none_or(|sight| distance < sight * reach)
+    };
+    agree(
+        world,
+        view,
+        |entity, it: &Drone| is_due(entity, it.position),
+        |a, b| close(&a.position, &b.position) && close(&[a.yaw], &[b.yaw]) && a.health == b.health,
+    )?;
+    agree(
+        world,
+        view,
+        |entity, it: &Body| is_due(entity, it.position),
+        |a, b| close(&a.position, &b.position) && close(&a.velocity, &b.velocity),
+    )
 }
 
-fn agree<T: State>(world: &World, view: &View, same: impl Fn(&T, &T) -> bool) -> Result<()> {
+fn agree<T: State>(
+    world: &World,
+    view: &View,
+    is_due: impl Fn(Entity, &T) -> bool,
+    same: impl Fn(&T, &T) -> bool,
+) -> Result<()> {
     for (entity, value) in world.iter::<T>() {
         ensure!(
-            view.get(entity).is_some_and(|shown| same(&value, shown)),
+            view.get(entity).map(|shown| same(&value, shown))
+                == is_due(entity, &value).then_some(true),
             "a client has {entity} wrong"
         );
     }

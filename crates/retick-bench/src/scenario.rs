@@ -12,6 +12,10 @@ pub enum Name {
     RewindClean,
     /// The same, and the server contradicts it in every tick.
     RewindDirty,
+    /// 100 clients each see the drones within 25 m, of 20,000 that move, despawn and spawn.
+    Field,
+    /// `crowd` with a budget of 1,000 bytes for each client and tick.
+    Narrow,
     /// 8 clients each predict a spawn in every tick, which lives for half a second.
     Churn,
     /// 8 clients each change one of their 1,000 items in every tick.
@@ -43,19 +47,36 @@ pub struct Scenario {
     pub bodies: u32,
     /// Whether the server pushes bodies in a way that clients cannot foresee.
     pub nudge: bool,
+    /// How far players see, in metres.
+    pub sight: Option<f32>,
+    /// How many drones are replaced in each tick.
+    pub churn: u32,
+    pub budget_bytes: Option<usize>,
 }
 
 impl Scenario {
     /// `None` for a scenario of another game.
     pub fn new(name: Name, scale: u32) -> Option<Self> {
-        let crowd =
-            Self { clients: 16, drones: 1_000 * scale, moving_every: 1, bodies: 1, nudge: false };
+        let crowd = Self {
+            clients: 16,
+            drones: 1_000 * scale,
+            moving_every: 1,
+            bodies: 1,
+            nudge: false,
+            sight: None,
+            churn: 0,
+            budget_bytes: None,
+        };
         let rewind = Self { clients: 1, drones: 0, bodies: 1_000 * scale, ..crowd };
         Some(match name {
             Name::Crowd => crowd,
             Name::City => Self { clients: 64, drones: 10_000 * scale, moving_every: 10, ..crowd },
             Name::RewindClean => rewind,
             Name::RewindDirty => Self { nudge: true, ..rewind },
+            Name::Field => {
+                Self { clients: 100, drones: 20_000 * scale, sight: Some(25.0), churn: 20, ..crowd }
+            }
+            Name::Narrow => Self { budget_bytes: Some(1_000), ..crowd },
             _ => return None,
         })
     }

@@ -47,6 +47,12 @@ pub struct Peer<G: Game> {
     up: Pipe,
 }
 
+impl<G: Game> Peer<G> {
+    pub fn bytes_down(&self) -> usize {
+        self.down.bytes
+    }
+}
+
 /// What the players of a workload do.
 pub trait Pilot<G: Game> {
     fn input(&mut self, client: usize, tick: u32) -> G::Input;
@@ -67,6 +73,19 @@ pub struct Figures {
     pub up_bytes: f64,
     pub rollbacks: f64,
     pub replayed_ticks: f64,
+    /// The longest that a changed entity went unsent.
+    #[serde(default)]
+    pub longest_wait_ticks: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bits_per_row: Option<f64>,
+    /// The most heap that the server and all clients held together, in MB.
+    #[serde(default)]
+    pub peak_mb: f64,
+    /// What the server and one client hold at the end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_mb: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_mb: Option<f64>,
 }
 
 pub struct Session<G: Game, P> {
@@ -150,7 +169,13 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
     #[inline(never)] // So that a profile can leave out the joining.
     pub fn measure(&mut self, ticks: u32) -> Figures {
         let before = self.totals();
-        self.run(ticks);
+        let mut longest_wait_ticks = 0;
+        for _ in 0..ticks {
+            self.step();
+            let stats = self.peers.iter().filter_map(|peer| self.server.stats(peer.player));
+            longest_wait_ticks =
+                stats.map(|it| it.waiting_ticks).fold(longest_wait_ticks, Ord::max);
+        }
         let after = self.totals();
         let (clients, ticks) = (self.peers.len() as f64, f64::from(ticks));
         let mean =
@@ -162,7 +187,23 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
             up_bytes: mean(3, ticks * clients),
             rollbacks: mean(4, clients),
             replayed_ticks: mean(5, clients),
+            longest_wait_ticks,
+            bits_per_row: None,
+            server_mb: None,
+            client_mb: None,
+            peak_mb: megabytes(crate::HEAP.peak_usage()),
         }
+    }
+
+    /// The heap that the server holds, and one client, in MB.
+    pub fn weigh(self) -> (f64, f64) {
+        fn freed(value: impl Sized) -> usize {
+            let before = crate::HEAP.current_usage();
+            drop(value);
+            before - crate::HEAP.current_usage()
+        }
+        let clients = self.peers.len();
+        (megabytes(freed(self.server)), megabytes(freed(self.peers) / clients))
     }
 
     /// In the order of [`Figures`].
@@ -177,4 +218,8 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
             sum(|peer| peer.client.stats().replayed_ticks),
         ]
     }
+}
+
+fn megabytes(bytes: usize) -> f64 {
+    (bytes as f64 / 1e5).round() / 10.0
 }

@@ -69,6 +69,14 @@ impl Attributes {
             ("to", Role::State) => self.audience(meta)?,
             ("local", Role::State) => self.local = true,
             ("notify" | "rewind", Role::State) => self.policy.push(quote!(#key: true)),
+            ("position", Role::State) => {
+                let message = "a `position` is one to three floats, such as `[f32; 3]` or a vector";
+                self.checks.push(quote_spanned! {key.span()=>
+                    let shape = <F as ::retick::Field>::SHAPE;
+                    assert!(matches!(shape.floats, 1..=3) && !shape.varies, #message);
+                });
+                self.policy.push(quote!(position: true));
+            }
             ("always_rollback", Role::State) => {
                 self.policy.push(quote!(rollback: __retick::Rollback::Always))
             }
@@ -86,7 +94,7 @@ impl Attributes {
             (_, Role::State) => {
                 return Err(meta.error(format!(
                     "a component's field has no attribute `{name}`: write `step = 0.01`, \
-                     `snap = 0.01`, `tolerance = 0.01`, `interpolate`, `to = owner`, `notify`, `rewind`, \
+                     `snap = 0.01`, `tolerance = 0.01`, `interpolate`, `to = owner`, `notify`, `rewind`, `position`, \
                      `always_rollback`, `never_rollback` or `local`"
                 )));
             }

@@ -48,7 +48,7 @@ fn loss_duplication_and_bandwidth_change_what_arrives() {
     for (link, share) in cases {
         assert!((delivered(link) - share).abs() < 0.03, "{link:?}: {}", delivered(link));
     }
-    assert!(delivered(link.bandwidth_kbps(30)) > 0.99 && delivered(link.bandwidth_kbps(10)) < 0.6);
+    assert!(delivered(link.bandwidth_kbps(30)) > 0.99 && delivered(link.bandwidth_kbps(8)) < 0.6);
 }
 
 #[test]

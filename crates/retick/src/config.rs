@@ -1,6 +1,6 @@
 //! The settings of a server and of a client.
 
-use crate::limits::{MAX_BUFFER, MAX_REWIND, MAX_START_TICK, MAX_TICK_RATE};
+use crate::limits::{MAX_BUFFER, MAX_REWIND, MAX_START_TICK, MAX_TICK_RATE, MIN_BUDGET_BYTES};
 use crate::time::Tick;
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
@@ -14,6 +14,13 @@ pub struct ServerConfig {
     pub tick_rate: u32,
     /// The tick before the first that runs. The default is 0.
     pub start_tick: Tick,
+    /// Clients get a snapshot after every this many ticks, and at least five times a second if the
+    /// tick rate allows. The default is 1.
+    pub ticks_per_snapshot: u32,
+    /// The most bytes that a client gets for each tick, on average. The default is `None`.
+    pub budget_bytes: Option<usize>,
+    /// Whether a client's budget also backs off when its link is full. The default is `true`.
+    pub adaptive_budget: bool,
     /// How far back lag compensation looks. A player with more latency has to lead targets by the
     /// excess. The default is 500 ms.
     pub max_rewind: Duration,
@@ -31,6 +38,9 @@ impl Default for ServerConfig {
             tick_rate: 60,
             start_tick: Tick(0),
             max_rewind: Duration::from_millis(500),
+            ticks_per_snapshot: 1,
+            budget_bytes: None,
+            adaptive_budget: true,
             seed: None,
             partial_snapshots: None,
         }
@@ -41,6 +51,12 @@ impl ServerConfig {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         within("tick_rate", self.tick_rate, 1..=MAX_TICK_RATE)?;
         within("start_tick", self.start_tick.0, 0..=MAX_START_TICK)?;
+        within("ticks_per_snapshot", self.ticks_per_snapshot, 1..=(self.tick_rate / 5).max(1))?;
+        within(
+            "budget_bytes",
+            self.budget_bytes.unwrap_or(MIN_BUDGET_BYTES),
+            MIN_BUDGET_BYTES..=1 << 30,
+        )?;
         within("max_rewind", self.max_rewind, Duration::ZERO..=MAX_REWIND)?;
         within("partial_snapshots", self.partial_snapshots.unwrap_or(1), 1..=64)
     }

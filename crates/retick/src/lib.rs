@@ -63,7 +63,7 @@ pub use time::{Moment, Tick, Timer};
 pub use wire::{Channel, DisconnectReason, Dropped, Traffic};
 pub use world::{Arrival, Bundle, Cause, Caused, Changed, Departure, EffectId, Emitted, Entity};
 pub use world::{EntityMut, Game, Level, Owner, Phase, PlayerId, Predictors, Random, Schema};
-pub use world::{Sim, View, World};
+pub use world::{Focus, Priority, Sim, View, Viewpoint, World};
 
 /// What the derives expand to. It may change in any release.
 #[doc(hidden)]

@@ -32,6 +32,9 @@ pub const GROUPS: u8 = 8;
 /// The furthest back that lag compensation can be set to look.
 pub const MAX_REWIND: Duration = Duration::from_secs(2);
 
+/// The smallest budget for each tick. It leaves room for state besides a snapshot's header.
+pub const MIN_BUDGET_BYTES: usize = 32;
+
 /// The highest tick rate, in ticks per second.
 pub const MAX_TICK_RATE: u32 = 1_000;
 

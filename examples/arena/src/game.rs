@@ -4,12 +4,14 @@ use crate::level::Level;
 use crate::state::*;
 use crate::{movement, weapons};
 use glam::Vec2;
-use retick::{Entity, Game, PlayerId, Predictors, Schema, Sim};
+use retick::{Entity, Focus, Game, PlayerId, Predictors, Schema, Sim, Viewpoint};
 
 /// The radius of a fighter, and of the ball.
 pub const RADIUS: f32 = 0.5;
 /// The health that a fighter starts with.
 pub const FULL_HEALTH: u8 = 100;
+/// The fog of war: a client is sent nothing of the fighters further away than this.
+pub const SIGHT: f32 = 14.0;
 const RESPAWN_SECONDS: f32 = 2.0;
 const RESTOCK_SECONDS: f32 = 4.0;
 
@@ -40,7 +42,9 @@ impl Game for Arena {
 
     fn joined(&self, sim: &Sim<Self>, player: PlayerId) {
         let body = resting_at(self.level.starts[player.0 as usize % self.level.starts.len()]);
-        sim.spawn((body, Fighter::default(), Health { points: FULL_HEALTH })).controlled_by(player);
+        let fighter = sim.spawn((body, Fighter::default(), Health { points: FULL_HEALTH }));
+        let focus = Focus::Entity(fighter.controlled_by(player).visible_nearby(true).id());
+        sim.set_viewpoint(player, Viewpoint { focus, sight: SIGHT, ..Viewpoint::default() });
     }
 
     fn tick(&self, sim: &Sim<Self>) {

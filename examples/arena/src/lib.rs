@@ -18,6 +18,8 @@ mod manual {
     struct Networking;
     #[doc = include_str!("../../../docs/prediction.md")]
     struct Prediction;
+    #[doc = include_str!("../../../docs/scaling.md")]
+    struct Scaling;
     #[doc = include_str!("../../../docs/testing.md")]
     struct Testing;
 }

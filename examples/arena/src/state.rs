@@ -50,7 +50,7 @@ pub type ShotId = (PlayerId, u32);
 #[derive(State, Clone, Default)]
 pub struct Body {
     /// Where it is.
-    #[net(snap = 0.001, interpolate, rewind)]
+    #[net(snap = 0.001, interpolate, rewind, position)]
     pub position: Vec2,
     /// Only those who predict it need this.
     #[net(snap = 0.01, to = predictors)]

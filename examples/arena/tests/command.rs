@@ -29,6 +29,7 @@ fn every_fault_converges_and_time_never_goes_back() {
         "--rtt-ms 200 --jitter-ms 30 --loss-percent 10 --duplicate-percent 5",
         "--rtt-ms 3000 --jitter-ms 300",
         "--loss-percent 60",
+        "--budget-bytes 32 --loss-percent 5",
         "--drift-percent -2 --tick-rate 20",
         "--drift-percent 20 --tick-rate 240",
         "--stall-client-ms 5000 --stall-server-ms 2000",

@@ -20,6 +20,12 @@ fn duel(link: Link, seed: u64) -> (Lab<Arena>, [PlayerId; 2], [Entity; 2]) {
     };
     let mut lab = Lab::new(Arena { level }, link, seed);
     let players = [lab.join(), lab.join()];
+    let clear = retick::Viewpoint {
+        focus: retick::Focus::Point([0.0; 3]),
+        sight: 100.0,
+        ..Default::default()
+    };
+    lab.server_mut().edit(|sim| players.map(|player| sim.set_viewpoint(player, clear.clone())));
     lab.run(240);
     let fighters = players.map(|player| own_fighter(lab.client(player)).unwrap().0);
     (lab, players, fighters)
@@ -140,4 +146,22 @@ fn a_fighter_takes_the_medkit_kicks_the_ball_and_respawns() {
         (shown(&lab, fighter).abs(), lab.client(player).view().iter::<Medkit>().count()),
         (vec2(5.0, 0.0), 1)
     );
+}
+
+#[test]
+fn a_fighter_in_the_fog_is_not_sent() {
+    let mut lab = Lab::new(Arena::default(), Link::rtt_ms(50), 1);
+    let players = [lab.join(), lab.join()];
+    lab.run(60);
+    let [own, other] = players.map(|player| own_fighter(lab.client(player)).unwrap().0);
+    for (distance, shown) in [(1.2, false), (0.9, true)] {
+        lab.server_mut().edit(|sim| {
+            for (fighter, side) in [(own, -0.5), (other, 0.5)] {
+                let position = vec2(side * distance * arena::game::SIGHT, 13.0);
+                sim.update(fighter, |body: &mut Body| body.position = position);
+            }
+        });
+        lab.run(60);
+        assert_eq!(lab.client(players[0]).view().contains(other), shown);
+    }
 }

@@ -41,6 +41,8 @@ pub(super) struct Clock {
     down: Envelope,
     /// How far the server's time is past the steady clock's when an input from then arrives.
     up: Envelope,
+    /// How long blocks wait for their turn under a tight budget.
+    starvation: Envelope,
     /// The newest snapshot that has arrived, and the newest that a frame has seen.
     arrived: Option<f64>,
     seen: Option<Seen>,
@@ -88,6 +90,7 @@ impl Clock {
             drift: Drift::default(),
             down: Envelope::default(),
             up: Envelope::default(),
+            starvation: Envelope::default(),
             arrived: None,
             seen: None,
             echoes: Vec::new(),
@@ -111,6 +114,10 @@ impl Clock {
             self.arrived = Some(snapshot);
             self.drift.record(now.as_secs_f64(), snapshot);
         }
+    }
+
+    pub fn note_starvation(&mut self, ticks: u64) {
+        self.starvation.record(self.steady, (ticks as f64 * self.tick).min(MAX_SPREAD));
     }
 
     pub fn echo_arrived(&mut self, now: Duration, tick: Tick, echo: Echo) {
@@ -143,12 +150,13 @@ impl Clock {
         let (newest, config) = (self.arrived?, &self.config);
         let (up, down) = (self.up.range()?, self.down.range()?);
 
+        let starved = self.starvation.range().map_or(0.0, |range| range.worst);
         let fixed = |margin: Option<Duration>| margin.map(|margin| margin.as_secs_f64());
         // The worst of a few seconds is not the worst there will be, the less so the wider the spread.
         let reserve = ((up.worst - up.best) / 2.0).min(self.tick) + CAUTION * self.up.ignorance();
         let lead = fixed(config.input_margin).map_or(up.worst + reserve + MARGIN, |m| up.best + m);
-        let delay =
-            fixed(config.interpolation_delay).map_or(down.worst + MARGIN, |d| down.best + d);
+        let delay = fixed(config.interpolation_delay)
+            .map_or(down.worst + starved + MARGIN, |d| down.best + d);
         let depth = f64::from(config.max_rollback_ticks) * self.tick;
         let (input, shown) = (self.steady + lead, self.steady - delay);
         let predicted = input.min(self.steady - down.worst + depth);

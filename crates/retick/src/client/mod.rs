@@ -236,6 +236,13 @@ impl<G: Game> Client<G> {
         self.session().is_some_and(Session::is_seated)
     }
 
+    /// How much of the level's entities have arrived, from 0 to 1. Play does not wait for it: the
+    /// predicted entities come first, and the rest at the pace that the link allows.
+    pub fn join_progress(&self) -> f32 {
+        self.session()
+            .map_or(0.0, |session| f32::from(session.receiver.joined) / f32::from(u8::MAX))
+    }
+
     /// Whether the server is waiting for this client to [load](Self::load) a level.
     pub fn is_loading(&self) -> bool {
         matches!(self.status, Status::Loading(Some(_)))

@@ -125,7 +125,7 @@ impl<G: Game> Predictor<G> {
             }
             self.timeline.record(rules.journal, tick);
             if let Some(verdict) = rules.confirmed.verdict(tick) {
-                self.timeline.revive(verdict, &mut now.world, earlier);
+                self.timeline.revive(verdict, &now.world, earlier);
                 verdict.lay_over(now);
             }
             self.sticky.keep(&now.world, &self.wrong.now);
@@ -150,10 +150,10 @@ impl<G: Game> Predictor<G> {
     }
 
     /// Gives the `never_rollback` fields the server's values where those are new enough.
-    pub fn adopt_sticky(&mut self, confirmed: &Confirmed<'_>) {
+    pub fn adopt_sticky(&mut self, confirmed: &Confirmed<'_>, settled: Tick) {
         let (tick, newest) = (self.tick(), self.history.len() - 1);
         let tip = [&self.history[newest - 1].world, &self.history[newest].world];
-        self.sticky.adopt(confirmed.receiver, tip, self.first..=tick);
+        self.sticky.adopt(confirmed.receiver, tip, self.first..=tick, settled);
     }
 
     /// Keeps the tip in any case.

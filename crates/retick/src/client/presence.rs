@@ -7,6 +7,12 @@ use crate::wire::Store;
 use crate::world::{Arrival, Departure, Entity, Map, Source};
 use std::collections::VecDeque;
 
+#[derive(Clone, Copy)]
+struct Departed {
+    tick: Tick,
+    was_shown: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Presence {
     /// The spawns that the server has not confirmed, with the tick at which each was first shown.
@@ -14,7 +20,7 @@ pub(super) struct Presence {
     /// Those of them that a replay has dropped. They stay until the server has passed their cause.
     pub doubted: Vec<Entity>,
     /// What has left by prediction and may come back, and the same in order.
-    departed: Map<Entity, Tick>,
+    departed: Map<Entity, Departed>,
     expiry: VecDeque<(Tick, Entity)>,
 }
 
@@ -78,15 +84,15 @@ impl Presence {
         tick: Tick,
     ) -> Departure {
         self.speculative.remove(&entity);
-        if was.is_some() {
-            self.remember(entity, tick);
+        if was.is_some() || !self.departed.contains_key(&entity) {
+            self.remember(entity, Departed { tick, was_shown: was.is_some() });
         }
         departure
     }
 
     /// How an entity that is entering the view has come.
     pub fn arrival(&mut self, entity: Entity) -> Arrival {
-        match self.departed.remove(&entity) {
+        match self.departed.remove(&entity).filter(|it| it.was_shown) {
             Some(_) => Arrival::Returned,
             None if entity.is_client_only() || self.speculative.contains_key(&entity) => {
                 Arrival::Predicted
@@ -99,18 +105,18 @@ impl Presence {
     pub fn forget_before(&mut self, horizon: Tick, scene: &Scene<'_>) {
         while let Some((tick, entity)) = self.expiry.pop_front_if(|(tick, _)| *tick < horizon) {
             let lives = |ledger: &Ledger| matches!(ledger.latest(entity), Some(Place::Row { .. }));
-            if self.departed.get(&entity) == Some(&tick) {
+            if let Some(&old) = self.departed.get(&entity).filter(|it| it.tick == tick) {
                 self.departed.remove(&entity);
                 if scene.ledgers.iter().any(lives) {
-                    self.remember(entity, scene.times.predicted.tick);
+                    self.remember(entity, Departed { tick: scene.times.predicted.tick, ..old });
                 }
             }
         }
     }
 
-    fn remember(&mut self, entity: Entity, tick: Tick) {
-        self.departed.insert(entity, tick);
-        self.expiry.push_back((tick, entity));
+    fn remember(&mut self, entity: Entity, departed: Departed) {
+        self.departed.insert(entity, departed);
+        self.expiry.push_back((departed.tick, entity));
     }
 }
 

@@ -57,6 +57,12 @@ pub(super) struct Receiver {
     pub effects: Vec<Emitted>,
     pub owes_bulk_answer: bool,
     bulk_pending: bool,
+    /// How much of 255 the client has of the world.
+    pub joined: u8,
+    /// When the packet with the highest number arrived.
+    pub last_arrival: Duration,
+    /// The pieces so far of a packet on the bulk channel.
+    bulk: Vec<u8>,
     assembler: Assembler,
     entries: Vec<Entry>,
 }
@@ -92,6 +98,9 @@ impl Receiver {
             effects: Vec::new(),
             owes_bulk_answer: false,
             bulk_pending: false,
+            joined: 0,
+            last_arrival: began,
+            bulk: Vec::new(),
             assembler: Assembler::default(),
             entries: Vec::new(),
         }
@@ -104,11 +113,16 @@ impl Receiver {
         bytes: &[u8],
         clock: &mut Clock,
     ) -> Result<(), Dropped> {
-        let reliable = channel != Channel::Datagram;
-        let max_bytes = if reliable { MAX_SERVER_MESSAGE_BYTES } else { MAX_DATAGRAM_BYTES };
-        require(bytes.len() <= max_bytes, "it is too long")?;
-        if reliable || !fragment::is_fragment(bytes) {
-            return self.apply(now, bytes, reliable, clock);
+        if channel != Channel::Datagram {
+            let (last, piece) = bytes.split_first().ok_or(Dropped::Malformed("it is cut short"))?;
+            require(self.bulk.len() + piece.len() <= MAX_SERVER_MESSAGE_BYTES, "it is too long")?;
+            self.bulk.extend_from_slice(piece);
+            let packet = (*last != 0).then(|| std::mem::take(&mut self.bulk));
+            return packet.map_or(Ok(()), |packet| self.apply(now, &packet, true, clock));
+        }
+        require(bytes.len() <= MAX_DATAGRAM_BYTES, "it is too long")?;
+        if !fragment::is_fragment(bytes) {
+            return self.apply(now, bytes, false, clock);
         }
         self.assembler.push(bytes)?.map_or(Ok(()), |packet| self.apply(now, &packet, false, clock))
     }
@@ -146,12 +160,15 @@ impl Receiver {
         self.newest = self.newest.max(tick);
         self.version += 1;
         if !reliable {
-            self.sequences.insert(sequence);
+            if self.sequences.insert(sequence) {
+                self.last_arrival = now;
+            }
+            body.head.as_ref().inspect(|head| clock.note_starvation(head.starved_ticks));
             self.assembler.forget_behind(sequence);
             if let Some(echo) = body.head.as_ref().and_then(|head| head.echo) {
                 clock.echo_arrived(now, tick, echo);
             }
-            if last || body.covers.is_empty() {
+            if last || body.covers.as_ref().is_some_and(Range::is_empty) {
                 clock.snapshot_arrived(now, tick);
             }
         }
@@ -186,6 +203,7 @@ impl Receiver {
 
     fn apply_head(&mut self, tick: Tick, head: Head<Vec<Notice>>) {
         self.newest_input = self.newest_input.max(head.newest_input);
+        self.joined = self.joined.max(head.joining.unwrap_or(u8::MAX));
         head.notices.into_iter().for_each(|window| self.apply_notices(tick, window));
         if tick == self.newest {
             self.bulk_pending = head.bulk_pending;
@@ -203,24 +221,37 @@ impl Receiver {
 
     fn apply_blocks(&mut self, tick: Tick, Body { covers, predicted_end, .. }: &Body) {
         let reorder_ticks = self.newest.since(self.read_from[Store::Interpolated]);
-        let (horizon, mut next, mut starved) = (self.newest - self.history_ticks, covers.start, 0);
+        let (horizon, mut next) =
+            (self.newest - self.history_ticks, covers.as_ref().map(|covers| covers.start));
+        let (mut starved, mut segments) = (0, 0);
         for (at, news) in self.entries.drain(..) {
-            vouch(&mut self.ledgers, next..at, tick);
-            next = at.next();
+            if let Some(next) = &mut next {
+                vouch(&mut self.ledgers, std::mem::replace(next, at.after(&news))..at, tick);
+            }
             let keep = Retention { read_from: self.read_from[at.store], reorder_ticks, horizon };
+            let predicted = u32::from(at.store == Store::Predicted);
             match news {
-                News::Segment(segment) => self.ledgers[at.store].insert(at.index, segment, keep),
+                News::Segment(segment) => {
+                    self.ledgers[at.store].insert(at.index, segment, keep);
+                    segments += predicted;
+                }
                 News::Closed => self.ledgers[at.store].close(at.index, tick),
-                News::Starved => starved += u32::from(at.store == Store::Predicted),
+                News::Starved(count) => starved += count * predicted,
             }
         }
-        vouch(&mut self.ledgers, next..covers.end, tick);
-
-        if covers.start.store == Store::Predicted {
+        let (spoken, total) = match covers.as_ref().zip(next) {
+            Some((covers, next)) => {
+                vouch(&mut self.ledgers, next..covers.end, tick);
+                let spoken =
+                    || predicted_end.unwrap_or(covers.end.index) - covers.start.index - starved;
+                ((covers.start.store == Store::Predicted).then(spoken), *predicted_end)
+            }
+            None => ((segments > 0).then_some(segments), None),
+        };
+        if let Some(spoken) = spoken {
             let word = self.words.entry(tick).or_default();
-            let spoken = predicted_end.unwrap_or(covers.end.index) - covers.start.index - starved;
             word.spoken = word.spoken.saturating_add(spoken);
-            (word.total, word.checked) = (word.total.or(*predicted_end), false);
+            (word.total, word.checked) = (word.total.or(total), false);
             while self.words.first_key_value().is_some_and(|(&oldest, _)| oldest < horizon) {
                 self.words.pop_first();
             }

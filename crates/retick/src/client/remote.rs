@@ -6,6 +6,7 @@ use super::verdict::Verdict;
 use crate::field::{Rows, rows_of};
 use crate::time::{Moment, Tick};
 use crate::wire::Store;
+use crate::world::builtin::PARENT;
 use crate::world::{AnyColumn, ComponentId, Entity, Remote, Towards, World};
 use std::cell::Cell;
 
@@ -72,6 +73,11 @@ impl Remote for Confirmed<'_> {
         Some(frame.rows(component).filter(|_| readable)?.starting_at(row))
     }
 
+    fn links(&self, parent: Entity, tick: Tick) -> Vec<(u32, Entity)> {
+        self.column(PARENT, tick);
+        self.decoded.world.links(parent)
+    }
+
     fn sample(
         &self,
         entity: Entity,
@@ -100,6 +106,9 @@ impl Remote for Confirmed<'_> {
             entities.dedup();
             let rows = entities.iter().filter_map(|&e| Some((e, self.row(e, component, tick)?)));
             column.refill(&rows.collect::<Vec<_>>());
+            if component == PARENT {
+                self.decoded.world.forget_children();
+            }
         }
         column
     }

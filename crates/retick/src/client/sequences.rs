@@ -31,7 +31,8 @@ impl Sequences {
         run.map_or(self.received.len() == 4 * MAX_RUNS, |run| sequence < run.end)
     }
 
-    pub fn insert(&mut self, sequence: u64) {
+    /// Returns whether it is the highest so far.
+    pub fn insert(&mut self, sequence: u64) -> bool {
         let runs = &mut self.received;
         let at = runs.partition_point(|run| run.end <= sequence);
         let joins_next = runs.get(at).is_some_and(|next| next.start == sequence + 1);
@@ -42,6 +43,7 @@ impl Sequences {
             None => runs.insert(at, sequence..end),
         }
         runs.drain(..runs.len().saturating_sub(4 * MAX_RUNS));
+        runs.back().is_some_and(|run| run.end == sequence + 1)
     }
 
     /// The packets to acknowledge in a report, newest first.

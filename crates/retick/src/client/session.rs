@@ -78,6 +78,7 @@ macro_rules! rules {
             journal: &$session.journal,
             confirmed: Confirmed { receiver: &$session.receiver, decoded: &$session.decoded },
             settled: $session.settled,
+            view: &$host.view,
         }
     };
 }
@@ -180,6 +181,8 @@ impl<G: Game> Session<G> {
             epoch: self.epoch,
             fresh,
             notices: self.receiver.notices_to_report(),
+            held: now.saturating_sub(self.receiver.last_arrival),
+            rollbacks: host.stats.rollbacks,
         };
         let runs = self.receiver.sequences.take_acknowledgements();
         host.stats.traffic.bytes_sent += host.outbox.push((), Channel::Datagram, |bytes| {
@@ -198,7 +201,7 @@ impl<G: Game> Session<G> {
             }
             self.predictor.roll_back(from, &rules);
         }
-        self.predictor.adopt_sticky(&rules.confirmed);
+        self.predictor.adopt_sticky(&rules.confirmed, self.settled);
         for (&spoken, word) in self.receiver.words.range_mut(self.predictor.first()..=tick) {
             word.checked = true;
             self.vouched = if word.is_whole() { self.vouched.max(spoken) } else { self.vouched };

@@ -41,12 +41,14 @@ impl Sticky {
         }
     }
 
-    /// Takes the server's values, except where the client has written since.
+    /// Takes the server's values, except where the client has written since, or because of a press
+    /// that the server has yet to use.
     pub fn adopt(
         &mut self,
         receiver: &Receiver,
         worlds: [&World; 2],
         predicted: RangeInclusive<Tick>,
+        settled: Tick,
     ) {
         for &(id, sticky) in &self.components {
             let blocks = receiver.ledgers[Store::Predicted].blocks.iter();
@@ -59,7 +61,7 @@ impl Sticky {
                     let writes =
                         self.written.get(&(id, frame.members.ids[row])).into_iter().flatten();
                     let free = writes
-                        .filter(|(tick, _)| *tick > frame.through)
+                        .filter(|(tick, _)| *tick > frame.through.min(settled))
                         .fold(sticky, |free, (_, it)| free & !it);
                     for world in worlds {
                         world.columns[id].lay_over(&frame.members.ids, 1 << row, rows, free, false);
@@ -68,7 +70,7 @@ impl Sticky {
             }
         }
         self.written.retain(|_, writes| {
-            writes.retain(|(tick, _)| tick > predicted.start());
+            writes.retain(|(tick, _)| *tick > settled.min(*predicted.start()));
             !writes.is_empty()
         });
     }

@@ -5,7 +5,7 @@ use super::verdict::Verdict;
 use crate::time::Tick;
 use crate::world::builtin::GUEST;
 use crate::world::{Borrowed, Emitted, Entity, Game, Guess, InputLog, Journal, Map, PlayerId};
-use crate::world::{Role, Scope, Sim, World, share_inputs};
+use crate::world::{Role, Scope, Sim, View, World, share_inputs};
 
 /// All that a client predicts of one tick.
 #[derive(Clone)]
@@ -48,6 +48,8 @@ pub(super) struct Rules<'a, G: Game> {
     pub confirmed: Confirmed<'a>,
     /// The server has vouched for every cause up to this tick.
     pub settled: Tick,
+    /// The last frame's. What the client has hung on an entity lasts while that is shown.
+    pub view: &'a View,
 }
 
 impl<G: Game> Rules<'_, G> {
@@ -82,7 +84,8 @@ impl<G: Game> Rules<'_, G> {
         let guests = world.columns[GUEST].ids().clone();
         let mut gone: Vec<_> = guests
             .iter()
-            .filter(|&id| !world.contains(id) && self.confirmed.is_gone(id, tick))
+            .filter(|&id| !world.contains(id) && !self.view.contains(id))
+            .filter(|&id| self.confirmed.is_gone(id, tick))
             .collect();
         while let Some(entity) = gone.pop() {
             world.remove(entity);
@@ -171,7 +174,7 @@ impl Timeline {
 
     /// Brings back what was despawned although the server still has it, with its local state and its
     /// client-only children. `earlier` ends at the tick before the verdict's.
-    pub fn revive(&mut self, verdict: Verdict<'_>, world: &mut World, earlier: &[Prediction]) {
+    pub fn revive(&mut self, verdict: Verdict<'_>, world: &World, earlier: &[Prediction]) {
         let mut revived = Map::default();
         self.retain_despawns(|tick, entity| {
             let before = earlier

@@ -53,7 +53,7 @@ impl Field for String {
 }
 
 macro_rules! sequence {
-    ($name:literal, $type:ident<F $(: $bound:ident)?>, $($iter_mut:ident)?) => {
+    ($name:literal, $type:ident<F $(: $bound:ident)?>, $leaves:ident) => {
         impl<F: Field $(+ $bound)?> Field for $type<F> {
             const SHAPE: Shape = F::SHAPE.collection();
 
@@ -73,16 +73,37 @@ macro_rules! sequence {
                 read_all(from)
             }
 
-            fn leaves(&mut self, _other: &Self, _visit: &mut impl Leaves) {
-                $(self.$iter_mut().zip(_other).for_each(|(item, other)| item.leaves(other, _visit));)?
+            fn leaves(&mut self, other: &Self, visit: &mut impl Leaves) {
+                $leaves(self, other, visit);
             }
         }
     };
 }
 
-sequence!("List", Vec<F>, iter_mut);
-sequence!("List", VecDeque<F>, iter_mut);
-sequence!("Set", BTreeSet<F: Ord>,);
+sequence!("List", Vec<F>, list_leaves);
+sequence!("List", VecDeque<F>, list_leaves);
+sequence!("Set", BTreeSet<F: Ord>, set_leaves);
+
+fn list_leaves<'a, F: Field>(
+    list: impl IntoIterator<Item = &'a mut F>,
+    other: impl IntoIterator<Item = &'a F>,
+    visit: &mut impl Leaves,
+) {
+    list.into_iter().zip(other).for_each(|(item, other)| item.leaves(other, visit));
+}
+
+/// Keys cannot be changed in place, and only ids among them ever need to be.
+fn set_leaves<F: Field + Ord>(set: &mut BTreeSet<F>, _: &BTreeSet<F>, visit: &mut impl Leaves) {
+    if F::SHAPE.refers {
+        *set = set.iter().map(|key| visited(key, visit)).collect();
+    }
+}
+
+fn visited<F: Field>(key: &F, visit: &mut impl Leaves) -> F {
+    let mut copy = key.clone();
+    copy.leaves(key, visit);
+    copy
+}
 
 impl<K: Field + Ord, V: Field> Field for BTreeMap<K, V> {
     const SHAPE: Shape = K::SHAPE.and(V::SHAPE).collection();
@@ -108,8 +129,14 @@ impl<K: Field + Ord, V: Field> Field for BTreeMap<K, V> {
     }
 
     fn leaves(&mut self, other: &Self, visit: &mut impl Leaves) {
-        for (key, value) in self {
+        for (key, value) in self.iter_mut() {
             other.get(key).inspect(|other| value.leaves(other, visit));
+        }
+        if K::SHAPE.refers {
+            *self = std::mem::take(self)
+                .into_iter()
+                .map(|(key, value)| (visited(&key, visit), value))
+                .collect();
         }
     }
 }

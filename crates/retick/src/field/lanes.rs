@@ -20,11 +20,14 @@ pub struct Shape {
     pub varies: bool,
     /// Whether anything in it has a rollback hook.
     pub hooked: bool,
+    /// Whether it can name an entity.
+    pub refers: bool,
 }
 
 impl Shape {
     /// Nothing.
-    pub const EMPTY: Self = Self { lanes: 0, blobs: 0, floats: 0, varies: false, hooked: false };
+    pub const EMPTY: Self =
+        Self { lanes: 0, blobs: 0, floats: 0, varies: false, hooked: false, refers: false };
     /// The tag of an enum.
     pub const TAG: Self = Self { lanes: 1, varies: true, ..Self::EMPTY };
 
@@ -36,6 +39,7 @@ impl Shape {
             floats: self.floats + other.floats,
             varies: self.varies || other.varies,
             hooked: self.hooked || other.hooked,
+            refers: self.refers || other.refers,
         }
     }
 

@@ -19,6 +19,10 @@ pub trait Leaves {
         false
     }
 
+    /// Visits the bits of an entity's id.
+    #[inline(always)]
+    fn entity(&mut self, _: &mut u64) {}
+
     /// Visits a press.
     #[inline(always)]
     fn press(&mut self, _: &mut Press, _: Press) {}
@@ -174,6 +178,26 @@ pub(super) struct RolledBack;
 impl Leaves for RolledBack {
     fn is_rollback(&self) -> bool {
         true
+    }
+}
+
+/// Gives each entity's id to a closure, which may replace it.
+pub(super) struct Ids<'a>(pub &'a mut dyn FnMut(&mut u64));
+
+impl Leaves for Ids<'_> {
+    fn entity(&mut self, id: &mut u64) {
+        self.0(id);
+    }
+}
+
+/// Notes the first three floats.
+pub(super) struct Coordinates(pub [f32; 3], pub usize);
+
+impl Leaves for Coordinates {
+    #[inline(always)]
+    fn float<R: Real>(&mut self, value: &mut R, _: R) {
+        self.0.get_mut(self.1).into_iter().for_each(|along| *along = value.widen() as f32);
+        self.1 += 1;
     }
 }
 

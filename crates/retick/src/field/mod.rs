@@ -105,6 +105,7 @@ pub trait Field: Clone + Send + Sync + 'static {
 /// | `to = owner` | Who receives the field: `all` (the default), `owner`, `others`, `predictors`, `server`, or `group(n)` for the owner and the players in that [group](crate::EntityMut::set_group). |
 /// | `notify` | A change makes an [`Event::Changed`](crate::Event::Changed). |
 /// | `rewind` | [`Sim::seen`](crate::Sim::seen) reads the field as a player saw it. |
+/// | `position` | The field says where the entity is, for [`EntityMut::visible_nearby`](crate::EntityMut::visible_nearby). |
 /// | `always_rollback` | A client's write shows at once even if it does not predict the entity, as for damage to an enemy. |
 /// | `never_rollback` | A rollback neither restores nor replays the field, and the field causes none. |
 /// | `local` | The field is rolled back but never sent. It can be of any `Clone` type. |

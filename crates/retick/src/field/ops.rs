@@ -1,6 +1,6 @@
 //! What can be done to a record, field by field. Every policy is a mask given to one of these.
 
-use super::leaves::{Clamp, Forgive, RolledBack, Round, Step, each_leaf, fits};
+use super::leaves::{Clamp, Coordinates, Forgive, Ids, RolledBack, Round, Step, each_leaf, fits};
 use super::record::for_fields;
 use super::{
     Blend, Field, FieldMask, Member, Policy, Precision, Reader, Record, Rows, Shape, Visitor,
@@ -125,6 +125,32 @@ pub(crate) trait RecordOps: Record {
             }
         });
         faulty
+    }
+
+    /// Shows `visit` the id of each entity that the replicated fields name.
+    fn visit_ids(&mut self, visit: &mut dyn FnMut(&mut u64)) {
+        let (this, ids) = (self, &mut Ids(visit));
+        for_fields!(Self, [this: &'a mut R, ids: &'a mut Ids<'b>], |member: F| if F::SHAPE.refers {
+            each_leaf((member.get_mut)(this), &mut **ids);
+        });
+    }
+
+    /// A copy in which each id that is `hidden` is zero.
+    fn veiled(&self, hidden: impl Fn(u64) -> bool) -> Self {
+        let mut copy = self.clone();
+        copy.visit_ids(&mut |id| *id = if hidden(*id) { 0 } else { *id });
+        copy
+    }
+
+    /// The field with `position`.
+    #[inline(always)]
+    fn position(&self) -> [f32; 3] {
+        let mut found = Coordinates([0.0; 3], 0);
+        let (this, coordinates) = (self, &mut found);
+        for_fields!(Self, [this: &'a R, coordinates: &'a mut Coordinates], |member: F| if member.policy.position {
+            each_leaf(&mut (member.get)(this).clone(), &mut **coordinates);
+        });
+        found.0
     }
 
     fn run_rollback_hooks(&mut self) {

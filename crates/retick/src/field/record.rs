@@ -56,6 +56,7 @@ pub struct Policy {
     pub rollback: Rollback,
     pub notify: bool,
     pub rewind: bool,
+    pub position: bool,
 }
 
 /// Who receives a field.
@@ -98,6 +99,7 @@ impl Policy {
         rollback: Rollback::IfPredicted,
         notify: false,
         rewind: false,
+        position: false,
     };
 
     #[inline(always)]

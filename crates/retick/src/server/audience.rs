@@ -4,12 +4,18 @@
 //! predicting it or being in one of its groups, gets a row of its own.
 
 use super::blocks::{Kind, Parts, Viewers};
+use super::interest::{Sight, Watcher};
 use crate::field::{Audience, FieldMask, Home, Precision};
 use crate::limits::GROUPS;
 use crate::wire::Store;
 use crate::world::builtin::{EXCEPTIONS, Exceptions, SEAT};
-use crate::world::{ComponentId, Entity, Fields, Owner, PlayerId, Schema, World};
+use crate::world::{
+    ComponentId, Delivery, Entity, Fields, Owner, PlayerId, Priority, Schema, World,
+};
 use smallvec::SmallVec;
+
+/// What attention multiplies a weight by.
+const ATTENTION: u8 = 4;
 
 /// The fields of one component, by audience.
 struct Masks {
@@ -53,7 +59,8 @@ impl Audiences {
         Self(schema.replicated().map(masks).collect())
     }
 
-    /// The kind of each row that the entity needs, all at exact precision. `players` ascend.
+    /// The kind of each row that the entity needs, all at exact precision. `players` ascend. If
+    /// `personal`, no row is shared.
     ///
     /// A predictor may get the shared row as well as its own, if `may_double` says so and the row
     /// holds nothing that it must not see. That is cheaper than a block that leaves out one client.
@@ -61,7 +68,7 @@ impl Audiences {
         &self,
         world: &World,
         entity: Entity,
-        players: &[PlayerId],
+        (players, sight, personal): (&[PlayerId], &Sight, bool),
         may_double: impl Fn(PlayerId) -> bool,
     ) -> Kinds {
         let mut kinds = Kinds::new();
@@ -72,13 +79,8 @@ impl Audiences {
         }
         let owner = world.get::<Owner>(entity).map(|owner| owner.player);
         let exceptions = world.columns[EXCEPTIONS].column::<Exceptions>();
-        let Exceptions { wishes, groups } =
+        let Exceptions { wishes, groups, .. } =
             exceptions.get(entity).unwrap_or(const { &Exceptions::NONE });
-        let mut special: SmallVec<[_; 4]> =
-            owner.iter().chain(wishes.keys()).chain(groups.keys()).copied().collect();
-        special.sort_unstable();
-        special.dedup();
-        special.retain(|player| players.binary_search(player).is_ok());
         let predictors = world.predictors(entity);
         let standing = |player| Standing {
             owns: owner == Some(player),
@@ -87,26 +89,70 @@ impl Audiences {
         };
         let usual = Standing { owns: false, predicts: predictors.include(false, None), groups: 0 };
 
+        let Delivery { priority, unit, .. } = world.get(entity).unwrap_or_default();
+        let row = |store, it: Standing| {
+            (it.predicts == (store == Store::Predicted)).then(|| parts(&present, it)).flatten()
+        };
+        let kind = |store, viewers, priority, parts| Kind {
+            store,
+            viewers,
+            precision: Precision::Exact,
+            priority,
+            unit,
+            parts,
+        };
+
+        if personal || sight.only.is_some() {
+            let everyone = players
+                .iter()
+                .map(|&player| Watcher { player, attentive: false })
+                .filter(|_| sight.only.is_none());
+            for Watcher { player, attentive } in
+                sight.only.iter().flatten().copied().chain(everyone)
+            {
+                let (standing, present) = (
+                    standing(player),
+                    players.binary_search(&player).is_ok() && !sight.except.contains(&player),
+                );
+                let store = if standing.predicts { Store::Predicted } else { Store::Interpolated };
+                let priority = match priority {
+                    Priority::Weight(weight) if attentive => {
+                        Priority::Weight(weight.max(1).saturating_mul(ATTENTION))
+                    }
+                    _ => priority,
+                };
+                kinds.extend(
+                    row(store, standing)
+                        .filter(|_| present)
+                        .map(|parts| kind(store, Viewers::Only(player), priority, parts)),
+                );
+            }
+            return kinds;
+        }
+
+        let mut special: SmallVec<[_; 4]> = owner
+            .iter()
+            .chain(wishes.keys())
+            .chain(groups.keys())
+            .chain(&sight.except)
+            .copied()
+            .collect();
+        special.sort_unstable();
+        special.dedup();
+        special.retain(|player| players.binary_search(player).is_ok());
+        let hidden_from_owner = present.iter().any(|masks| masks.others != 0);
         for store in Store::BOTH {
-            let row = |it: Standing| {
-                (it.predicts == (store == Store::Predicted)).then(|| parts(&present, it)).flatten()
-            };
             let mut add = |viewers, parts: Option<Parts>| {
-                kinds.extend(parts.map(|parts| Kind {
-                    store,
-                    viewers,
-                    precision: Precision::Exact,
-                    parts,
-                }));
+                kinds.extend(parts.map(|parts| kind(store, viewers, priority, parts)))
             };
-            let shared = row(usual);
-            let mut apart = SmallVec::<[PlayerId; 4]>::new();
+            let (shared, mut apart) = (row(store, usual), SmallVec::<[PlayerId; 4]>::new());
             for &player in &special {
-                let (standing, hidden) =
-                    (standing(player), present.iter().any(|masks| masks.others != 0));
-                let doubles = !usual.predicts && standing.predicts && store == Store::Interpolated;
-                let own = row(standing);
-                if own != shared && !(doubles && !(standing.owns && hidden) && may_double(player)) {
+                let standing = Some(standing(player)).filter(|_| !sight.except.contains(&player));
+                let own = standing.and_then(|standing| row(store, standing));
+                let doubles =
+                    standing.is_some_and(|it| it.predicts && !(it.owns && hidden_from_owner));
+                if own != shared && !(doubles && store == Store::Interpolated && may_double(player))
+                {
                     apart.push(player);
                     add(Viewers::Only(player), own);
                 }

@@ -91,7 +91,7 @@ impl<G: Game> Authority<G> {
             sim.scope.world.create(Entity::WORLD);
             game.start(sim);
         });
-        self.bots.players().into_iter().for_each(|bot| self.join(bot));
+        self.bots.players().into_iter().for_each(|bot| self.add_bot(bot));
     }
 
     /// Starts afresh with another game. Ticks and the server's ids count on.
@@ -179,8 +179,15 @@ impl<G: Game> Authority<G> {
         self.edit(|game, sim| {
             sim.despawn(Entity::seat(player));
             game.left(sim, player);
-            let owned = sim.iter::<Owner>().filter(|(_, owner)| owner.player == player);
-            owned.for_each(|(entity, _)| sim.despawn(entity));
+            let (owned, others): (Vec<_>, _) =
+                sim.iter::<Owner>().partition(|(_, owner)| owner.player == player);
+            let is_doomed = |it| sim.get(it).is_some_and(|owner: Owner| owner.player == player);
+            for (passenger, _) in others.into_iter().filter(|(_, owner)| owner.controls) {
+                if sim.parent(passenger).is_some_and(is_doomed) {
+                    sim.entity(passenger).detach();
+                }
+            }
+            owned.into_iter().for_each(|(entity, _)| sim.despawn(entity));
             let exceptional = sim.scope.world.columns[EXCEPTIONS].ids().clone();
             exceptional
                 .iter()

@@ -1,11 +1,12 @@
 //! The server's blocks: who is in which, and their frames.
 
 use super::faults::Faults;
+use super::veils::Veils;
 use crate::field::{FieldMask, Precision, RowMask, Table, rows_of};
 use crate::time::Tick;
-use crate::wire::segment::{self, Baselines};
+use crate::wire::segment::{self, Baselines, Cost};
 use crate::wire::{Frame, Frames, Layout, Members, Store};
-use crate::world::{ComponentId, Entity, Map, PlayerId, RowWrite, Schema, World};
+use crate::world::{ComponentId, Entity, Map, PlayerId, Priority, RowWrite, Schema, World};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut, Range};
 use triomphe::Arc;
@@ -36,6 +37,8 @@ pub(super) struct Kind {
     pub store: Store,
     pub viewers: Viewers,
     pub precision: Precision,
+    pub priority: Priority,
+    pub unit: Entity,
     pub parts: Parts,
 }
 
@@ -60,15 +63,15 @@ pub(super) struct Block {
     written: bool,
     /// The oldest frame that a client may still build on, once this round has looked at the block.
     needed: Option<Tick>,
-    /// This round's segments, as ranges of `Blocks::segments`.
-    encoded: SmallVec<[(Baselines, Range<usize>); 4]>,
+    /// This round's segments: a range of `Blocks::segments`, and the start in `Blocks::costs`.
+    encoded: SmallVec<[(Baselines, Range<u32>, u32); 4]>,
 }
 
 impl Block {
     /// Writes one component of some rows, if the block has that component.
     pub fn fill(
         &mut self,
-        world: &World,
+        (world, veils): (&World, &Veils),
         component: ComponentId,
         rows: &[RowWrite],
         faults: &mut Faults,
@@ -76,7 +79,8 @@ impl Block {
         let Members { layout, ids, .. } = &*self.members;
         let Some(part) = layout.part(component) else { return };
         let out = self.table.rows_mut(part.before, part.fields, layout.precision);
-        world.columns[component].write(rows, out, &mut |row, bad| {
+        let veil = |row: usize, target| matches!(self.kind.viewers, Viewers::Only(player) if veils.hides(ids[row], target, player));
+        world.columns[component].write(rows, out, &veil, &mut |row, bad| {
             faults.note(ids[row], &world.schema.components[component].fields, bad)
         });
     }
@@ -100,6 +104,7 @@ pub(super) struct Blocks {
     /// The blocks whose `needed` is set.
     visited: Vec<BlockId>,
     segments: Vec<u8>,
+    costs: Vec<Cost>,
 }
 
 impl Blocks {
@@ -116,6 +121,7 @@ impl Blocks {
             queued: Vec::new(),
             visited: Vec::new(),
             segments: Vec::new(),
+            costs: Vec::new(),
         }
     }
 
@@ -131,7 +137,7 @@ impl Blocks {
 
     /// The block, which is going to get a frame if its lanes or members change.
     #[inline]
-    fn write(&mut self, id: BlockId) -> &mut Block {
+    pub fn write(&mut self, id: BlockId) -> &mut Block {
         let block = self.blocks[id as usize].as_mut().expect("a placement's block is open");
         if !std::mem::replace(&mut block.written, true) {
             self.written.push(id);
@@ -151,7 +157,7 @@ impl Blocks {
     /// Writes the queued rows, and adds to `woken` those that were at rest and have moved.
     pub fn write_queued(
         &mut self,
-        world: &World,
+        (world, veils): (&World, &Veils),
         component: ComponentId,
         faults: &mut Faults,
         woken: &mut Vec<(Entity, BlockId)>,
@@ -160,7 +166,7 @@ impl Blocks {
         while let Some(id) = self.queued.pop() {
             let mut rows = std::mem::take(&mut self.queues[id as usize]);
             let block = self.write(id);
-            block.fill(world, component, &rows, faults);
+            block.fill((world, veils), component, &rows, faults);
             let stepped =
                 block.members.layout.part(component).map_or(0, |part| part.fields & stepped);
             if stepped != 0 && block.kind.store == Store::Interpolated {
@@ -278,16 +284,31 @@ impl Blocks {
 
     /// The block's newest frame, for a client that has `baselines`. Call [`Self::keep`] first.
     #[inline]
-    pub fn segment(&mut self, id: BlockId, baselines: Baselines, at: (&Schema, Tick)) -> &[u8] {
+    pub fn segment(
+        &mut self,
+        id: BlockId,
+        baselines: Baselines,
+        at: (&Schema, Tick),
+    ) -> (&[u8], &[Cost]) {
         let block = self.blocks[id as usize].as_mut().expect("a subscription's block is open");
-        let cached = block.encoded.iter().find(|(cached, _)| *cached == baselines);
-        let range = cached.map(|(_, range)| range.clone()).unwrap_or_else(|| {
-            let start = self.segments.len();
-            segment::write(&mut self.segments, at.0, at.1, &block.frames, baselines);
-            block.encoded.push((baselines, start..self.segments.len()));
-            start..self.segments.len()
+        let cached = block.encoded.iter().position(|(cached, ..)| *cached == baselines);
+        let cached = cached.unwrap_or_else(|| {
+            let (start, costs) = (self.segments.len() as u32, self.costs.len() as u32);
+            segment::write(
+                (&mut self.segments, &mut self.costs),
+                at.0,
+                at.1,
+                &block.frames,
+                baselines,
+            );
+            block.encoded.push((baselines, start..self.segments.len() as u32, costs));
+            block.encoded.len() - 1
         });
-        &self.segments[range]
+        let (_, bytes, costs) = &block.encoded[cached];
+        (
+            &self.segments[bytes.start as usize..bytes.end as usize],
+            &self.costs[*costs as usize..][..block.kind.parts.len()],
+        )
     }
 
     /// Drops the frames that no client needs, and all that lie before `horizon`.
@@ -299,6 +320,7 @@ impl Blocks {
         }
         self.opened.clear();
         self.segments.clear();
+        self.costs.clear();
     }
 }
 

@@ -27,6 +27,7 @@ pub(super) fn find(publisher: &Publisher, player: PlayerId, view: &View) -> Opti
                 (Some(_), false) => return differs("the client lacks it".into()),
                 (Some(kind), true) => kind,
             };
+            let hidden = &|target| publisher.veils.hides(entity, target, player);
             world.schema.replicated().find_map(|(id, all)| {
                 let (name, shown) = (all.name, &view.columns[id]);
                 let Some(&(_, fields)) = kind.parts.iter().find(|part| part.0 == id) else {
@@ -35,7 +36,7 @@ pub(super) fn find(publisher: &Publisher, player: PlayerId, view: &View) -> Opti
                         .and_then(|_| differs(format!("the client still shows `{name}`")));
                 };
                 let (column, precision) = (&*world.columns[id], kind.precision);
-                match shown.difference(entity, Truth { column, fields, precision }) {
+                match shown.difference(entity, Truth { column, fields, precision, hidden }) {
                     None => differs(format!("the client lacks `{name}`")),
                     Some(0) => None,
                     Some(wrong) => differs(format!("`{name}.{}` differs", all.first_name(wrong))),

@@ -4,16 +4,21 @@ mod admit;
 mod audience;
 mod authority;
 mod blocks;
+mod congestion;
 mod difference;
+mod effects;
 mod event;
 mod faults;
 mod feed;
+mod interest;
 mod notices;
 mod pace;
 mod packets;
 mod peer;
 mod publish;
+mod ration;
 mod subscriptions;
+mod veils;
 
 pub use authority::Bots;
 pub use difference::Difference;
@@ -21,14 +26,12 @@ pub use event::ServerEvent;
 pub use peer::PlayerStats;
 
 use crate::config::{ConfigError, ServerConfig};
-use crate::field::FieldMask;
-use crate::limits::{HISTORY, INPUT_WINDOW, MAX_CLIENT_MESSAGE_BYTES, MAX_EFFECT_BYTES};
+use crate::limits::{HISTORY, INPUT_WINDOW, MAX_CLIENT_MESSAGE_BYTES};
 use crate::time::{Tick, TickRate};
 use crate::wire::message::{self, ToClient};
-use crate::wire::notice::{Notice, What};
 use crate::wire::report::Report;
 use crate::wire::{Channel, DisconnectReason, Dropped, Outbox};
-use crate::world::{Entity, Game, Level, PlayerId, Schema, Sim, View, World};
+use crate::world::{Game, Level, PlayerId, Schema, Sim, View, World};
 use authority::Authority;
 use feed::{Round, Scratch};
 use pace::Pace;
@@ -71,6 +74,8 @@ pub struct Server<G: Game> {
     level: Level,
     /// Counts the changes of level.
     epoch: u32,
+    /// The tick of the last snapshots.
+    published: Tick,
     peers: BTreeMap<PlayerId, Peer<G::Input>>,
     next_player: PlayerId,
     input_lanes: usize,
@@ -102,6 +107,7 @@ impl<G: Game> Server<G> {
             publisher: Publisher::new(empty.clone(), tick, rate, config.partial_snapshots),
             level: game.level(),
             epoch: 0,
+            published: tick,
             authority: Authority::new(game, empty, &config),
             pace: Pace::new(rate),
             config,
@@ -127,7 +133,7 @@ impl<G: Game> Server<G> {
             self.authority
                 .run_tick(peers.filter_map(|(&id, peer)| Some((id, &mut peer.playing()?.inputs))));
         }
-        if due > 0 {
+        if self.tick().since(self.published) >= self.config.ticks_per_snapshot.into() {
             self.send_snapshots(now);
             self.enforce_limits(now);
         }
@@ -136,43 +142,23 @@ impl<G: Game> Server<G> {
     }
 
     fn send_snapshots(&mut self, now: Duration) {
-        let effects = self.take_effects();
         let Authority { world, tick, journal, past, faults, .. } = &mut self.authority;
         past.record(world, *tick, journal.terms.max_rewind_ticks);
         self.publisher.restructured.append(journal.entities.get_mut());
-        self.publisher.publish(world, *tick, faults);
+        self.publisher.publish(world, *tick, journal.effects.get_mut(), faults);
+        self.events.extend(journal.effects.get_mut().drain(..).map(ServerEvent::Effect));
         let mut round = Round {
             publisher: &mut self.publisher,
             outbox: &mut self.outbox,
             scratch: &mut self.scratch,
-            effects: &effects,
+            config: &self.config,
+            now,
             tick: *tick,
+            ticks: tick.since(std::mem::replace(&mut self.published, *tick)),
             horizon: *tick - journal.rate.whole_ticks(HISTORY),
-            partial: self.config.partial_snapshots.is_some(),
         };
-        self.peers.values_mut().for_each(|peer| peer.send_snapshot(now, &mut round));
+        self.peers.values_mut().for_each(|peer| peer.send_snapshot(&mut round));
         self.publisher.end_round();
-    }
-
-    /// Gives the effects to the host, and encodes them once for all clients.
-    fn take_effects(&mut self) -> Vec<Notice> {
-        let Authority { world, journal, faults, .. } = &mut self.authority;
-        let (mut notices, mut bytes) = (Vec::new(), Vec::new());
-        for effect in journal.effects.get_mut().drain(..) {
-            let kind = &world.schema.effects[effect.kind];
-            bytes.clear();
-            let mut faulty =
-                (kind.encode)(&effect.value, kind.fields.shape(FieldMask::MAX), &mut bytes);
-            if bytes.len() <= MAX_EFFECT_BYTES {
-                let what = What::Effect { kind: effect.kind, bytes: bytes[..].into() };
-                notices.push(Notice { tick: effect.tick, id: effect.id.0, what });
-            } else {
-                faulty |= kind.fields.mask(|field| field.shape.blobs > 0 || field.shape.lanes > 4);
-            }
-            faults.note(Entity::NONE, &kind.fields, faulty);
-            self.events.push(ServerEvent::Effect(effect));
-        }
-        notices
     }
 
     fn enforce_limits(&mut self, now: Duration) {
@@ -191,8 +177,14 @@ impl<G: Game> Server<G> {
     /// Registers a new connection. Its player joins once the handshake is done.
     pub fn connect(&mut self, now: Duration) -> PlayerId {
         let player = self.new_player();
-        self.peers
-            .insert(player, Peer { stage: Stage::Greeting(now), stats: PlayerStats::default() });
+        self.peers.insert(
+            player,
+            Peer {
+                stage: Stage::Greeting(now),
+                stats: PlayerStats::default(),
+                budget_bytes: self.config.budget_bytes,
+            },
+        );
         player
     }
 
@@ -340,6 +332,40 @@ impl<G: Game> Server<G> {
     /// The counts of a connection that is open.
     pub fn stats(&self, player: PlayerId) -> Option<PlayerStats> {
         self.peers.get(&player).map(|peer| peer.stats)
+    }
+
+    /// The bytes of each component's values that a client has been sent in this level, most first.
+    /// Ids, headers and effects make up the rest of its traffic.
+    pub fn bytes_by_component(&self, player: PlayerId) -> Vec<(&'static str, u64)> {
+        let Some(Peer { stage: Stage::Playing(player), .. }) = self.peers.get(&player) else {
+            return Vec::new();
+        };
+        let bits = player
+            .feed
+            .iter()
+            .flat_map(|feed| self.world().schema.components.iter().zip(&feed.bits));
+        let mut bytes: Vec<_> = bits
+            .filter(|(_, bits)| **bits > 0)
+            .map(|(it, bits)| (it.fields.name, bits.div_ceil(8)))
+            .collect();
+        bytes.sort_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
+        bytes
+    }
+
+    /// Sets the most bytes that one client gets for each tick, in place of
+    /// [`ServerConfig::budget_bytes`].
+    ///
+    /// # Errors
+    ///
+    /// If that is below [`MIN_BUDGET_BYTES`](crate::limits::MIN_BUDGET_BYTES).
+    pub fn set_budget(
+        &mut self,
+        player: PlayerId,
+        budget_bytes: Option<usize>,
+    ) -> Result<(), ConfigError> {
+        ServerConfig { budget_bytes, ..ServerConfig::default() }.check()?;
+        self.peers.get_mut(&player).into_iter().for_each(|peer| peer.budget_bytes = budget_bytes);
+        Ok(())
     }
 
     /// For tests: the first way in which `view` differs from what `player` should see of the last

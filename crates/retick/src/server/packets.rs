@@ -7,6 +7,10 @@ use crate::wire::{Channel, Outbox, fragment};
 use crate::world::PlayerId;
 use std::collections::{VecDeque, vec_deque};
 use std::ops::Range;
+use std::time::Duration;
+
+/// About how many packets the loss is averaged over.
+const LOSS_WINDOW: f32 = 256.0;
 
 /// A block, and the frame of it that the client has once it has the packet.
 pub(super) type Carried = (Position, Tick);
@@ -15,6 +19,8 @@ pub(super) type Carried = (Position, Tick);
 #[derive(Clone, Copy)]
 pub(super) struct Sent {
     pub tick: Tick,
+    pub at: Duration,
+    pub bytes: usize,
     /// If it had a window of notices, where that ended.
     pub notices: Option<u64>,
 }
@@ -36,6 +42,9 @@ pub(super) struct InFlight {
     carried: VecDeque<Carried>,
     dropped: usize,
     pub bulk: VecDeque<(Sent, Vec<Carried>)>,
+    /// Those of `bulk` that have yet to leave, each from this offset on.
+    unsent: VecDeque<(Vec<u8>, usize)>,
+    pub loss: f32,
 }
 
 impl InFlight {
@@ -48,12 +57,14 @@ impl InFlight {
     pub fn acknowledge(
         &mut self,
         runs: &[Range<u64>],
-        mut received: impl FnMut(Sent, vec_deque::Iter<'_, Carried>),
+        mut received: impl FnMut(u64, Sent, vec_deque::Iter<'_, Carried>),
     ) {
         for sequence in runs.iter().rev().flat_map(|run| run.start.max(self.first)..run.end) {
             let Datagram { sent, carried } = &mut self.datagrams[(sequence - self.first) as usize];
             if let Some(sent) = sent.take() {
+                self.loss -= self.loss / LOSS_WINDOW;
                 received(
+                    sequence,
                     sent,
                     self.carried.range(carried.start - self.dropped..carried.end - self.dropped),
                 );
@@ -71,9 +82,39 @@ impl InFlight {
             self.datagrams.pop_front_if(|it| it.sent.is_none_or(|sent| done(self.first, sent)))
         {
             (self.first, end) = (self.first + 1, it.carried.end);
+            self.loss += it.sent.map_or(0.0, |_| (1.0 - self.loss) / LOSS_WINDOW);
         }
         self.carried.drain(..end - self.dropped);
         self.dropped = end;
+    }
+
+    pub fn bulk_waiting(&self) -> usize {
+        self.unsent.iter().map(|(packet, offset)| packet.len() - offset).sum()
+    }
+
+    /// Sends up to `allowance` bytes of the packets on the bulk channel, and returns how many. Each
+    /// piece starts with a byte that says whether it is the last of its packet.
+    pub fn release_bulk(
+        &mut self,
+        outbox: &mut Outbox<PlayerId>,
+        player: PlayerId,
+        allowance: usize,
+    ) -> u64 {
+        let mut sent = 0;
+        while let Some((packet, offset)) = self.unsent.front_mut().filter(|_| sent + 1 < allowance)
+        {
+            let end = packet.len().min(*offset + allowance - sent - 1);
+            sent += outbox.push(player, Channel::Bulk, |out| {
+                out.push((end == packet.len()).into());
+                out.extend_from_slice(&packet[std::mem::replace(offset, end)..end]);
+            }) as usize;
+            self.unsent.pop_front_if(|(packet, offset)| *offset == packet.len());
+        }
+        // Nothing acknowledges a piece, so it counts as delivered with the datagram beside it.
+        if let Some(last) = self.datagrams.iter_mut().rev().find_map(|it| it.sent.as_mut()) {
+            last.bytes += sent;
+        }
+        sent as u64
     }
 
     /// Files what has been carried since the last packet under a new one.
@@ -104,7 +145,7 @@ impl Output<'_> {
     #[inline]
     pub fn push(&mut self, at: Position, news: News<&[u8]>, frame: Option<Tick>) {
         let len = if let News::Segment(bytes) = news { bytes.len() } else { 0 };
-        if !self.packer.fits(len) {
+        if !self.packer.fits(len) && !self.packer.is_apart() {
             self.flush(false);
             self.packer.reopen(self.in_flight.next_sequence());
         }
@@ -114,26 +155,31 @@ impl Output<'_> {
         }
     }
 
+    /// Begins a packet whose blocks arrive together, however large it grows.
+    pub fn begin_unit(&mut self) {
+        self.packer.open_apart(self.in_flight.next_sequence());
+    }
+
     /// Sends the open packet, by the first means that carries its size. The `last` one says that
     /// every block has had its turn.
     pub fn flush(&mut self, last: bool) {
         let packet = self.packer.close(last);
-        let channel = if packet.len() <= fragment::MAX_PACKET_BYTES {
-            Channel::Datagram
-        } else {
-            Channel::Bulk
-        };
         let mut send = |header: &[u8], bytes: &[u8]| {
-            self.bytes += self.outbox.push(self.player, channel, |out| {
+            self.bytes += self.outbox.push(self.player, Channel::Datagram, |out| {
                 out.extend_from_slice(header);
                 out.extend_from_slice(bytes);
             });
         };
-        match channel == Channel::Datagram && packet.len() > MAX_DATAGRAM_BYTES {
-            true => fragment::split(packet, self.in_flight.next_sequence(), send),
-            false => send(&[], packet),
+        let mut channel = Channel::Datagram;
+        if packet.len() <= MAX_DATAGRAM_BYTES {
+            send(&[], packet);
+        } else if packet.len() <= fragment::MAX_PACKET_BYTES {
+            fragment::split(packet, self.in_flight.next_sequence(), send);
+        } else {
+            self.in_flight.unsent.push_back((packet.to_vec(), 0));
+            channel = Channel::Bulk;
         }
-        self.in_flight.file(self.sent, channel);
+        self.in_flight.file(Sent { bytes: packet.len(), ..self.sent }, channel);
         self.sent.notices = None;
     }
 }

@@ -4,14 +4,14 @@ use super::feed::{Feed, Round};
 use crate::field::Input;
 use crate::limits::HANDSHAKE_TIMEOUT;
 use crate::time::{Tick, TickRate};
-use crate::wire::report::{Context, Preamble, Report, Stamp};
+use crate::wire::report::{Context, Preamble, ROLLBACK_BITS, Report, Stamp};
 use crate::wire::snapshot::Echo;
 use crate::wire::{DisconnectReason, Dropped, Traffic};
 use crate::world::{InputLog, PlayerId};
 use std::time::Duration;
 
-/// Counts of what one player's connection has done, since it began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// How one player's connection is doing. Counts run from its beginning.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct PlayerStats {
     /// Bytes and dropped packets.
@@ -22,11 +22,22 @@ pub struct PlayerStats {
     pub late_inputs: u64,
     /// Inputs dropped for a stamp outside [`INPUT_WINDOW`](crate::limits::INPUT_WINDOW).
     pub refused_inputs: u64,
+    /// The smoothed time for a snapshot to reach the client and its acknowledgement to come back.
+    pub round_trip: Duration,
+    /// The share of the last few hundred packets to the client that were lost, from 0 to 1.
+    pub loss: f32,
+    /// How often the client says that it has rolled back.
+    pub rollbacks: u64,
+    /// The bytes that the client may get for each tick, as things stand.
+    pub budget_bytes: usize,
+    /// The longest that any changed entity has been waiting for its turn, as of the last snapshot.
+    pub waiting_ticks: u64,
 }
 
 pub(super) struct Peer<I> {
     pub stage: Stage<I>,
     pub stats: PlayerStats,
+    pub budget_bytes: Option<usize>,
 }
 
 pub(super) enum Stage<I> {
@@ -78,22 +89,21 @@ impl<I: Input> Peer<I> {
         let Stage::Playing(player) = &mut self.stage else { return Err(Dropped::Stale) };
         let context = Context {
             epoch,
-            next_sequence: player.feed.as_ref().map_or(0, Feed::next_sequence),
+            next_sequence: player.feed.as_ref().map_or(0, |feed| feed.in_flight.next_sequence()),
             window: tick - window_ticks..tick + window_ticks + 1,
             newest_input: player.inputs.newest(),
             lanes: input_lanes,
         };
-        let (Preamble { stamp, fresh, notices, .. }, refused) = report.read(bytes, &context)?;
+        let (preamble @ Preamble { stamp, fresh, .. }, refused) = report.read(bytes, &context)?;
         let overtaken = report.newest.is_some() && report.newest < context.newest_input;
         self.stats.refused_inputs += refused;
         if overtaken || player.last_report.replace(stamp) == Some(stamp) {
             return Err(Dropped::Stale);
         }
-        player.feed.get_or_insert_with(|| Feed::new(id, tick)).acknowledge(
-            &report.acknowledged,
-            notices,
-            tick + 1,
-        );
+        let feed = player.feed.get_or_insert_with(|| Feed::new(id, tick, now));
+        feed.acknowledge(&report.acknowledged, &preamble, (now, tick + 1));
+        self.stats.rollbacks +=
+            preamble.rollbacks.wrapping_sub(self.stats.rollbacks) % (1 << ROLLBACK_BITS);
 
         // Of the reports since the last snapshot, echo the one whose input came closest to late.
         let missed = (report.inputs.len() as u64).saturating_sub(fresh) as u16;
@@ -109,14 +119,18 @@ impl<I: Input> Peer<I> {
         Ok(())
     }
 
-    pub fn send_snapshot(&mut self, now: Duration, round: &mut Round<'_>) {
-        let Some(Player { feed: Some(feed), inputs, echo, .. }) = self.playing() else { return };
+    pub fn send_snapshot(&mut self, round: &mut Round<'_>) {
+        let Stage::Playing(player) = &mut self.stage else { return };
+        let Player { feed: Some(feed), inputs, echo, .. } = &mut **player else { return };
         let echo = echo.take().and_then(|(echo, arrived)| {
-            let held = Stamp::units(now.saturating_sub(arrived)).try_into().ok()?;
+            let held = Stamp::units(round.now.saturating_sub(arrived)).try_into().ok()?;
             Some(Echo { held, ..echo })
         });
-        let bytes = feed.send(round, inputs.newest(), echo);
-        self.stats.traffic.bytes_sent += bytes;
+        self.stats.traffic.bytes_sent +=
+            feed.send(round, self.budget_bytes, (inputs.newest(), echo));
+        self.stats.round_trip = Duration::from_secs_f64(feed.congestion.round_trip);
+        (self.stats.loss, self.stats.waiting_ticks) = (feed.in_flight.loss, feed.waiting_ticks);
+        self.stats.budget_bytes = feed.budget as usize;
     }
 
     /// Why it must go, if it must.

@@ -6,15 +6,19 @@
 
 use super::audience::Audiences;
 use super::blocks::{BlockId, Blocks, Kind, Placement, Viewers};
+use super::effects;
 use super::faults::Faults;
+use super::interest::{Interest, Sight};
+use super::veils::Veils;
 use crate::field::{FieldMask, Precision, ROWS, rows_of};
 use crate::limits::HISTORY;
 use crate::time::{Tick, TickRate};
 use crate::wire::Store;
 use crate::wire::notice::{Notice, What};
-use crate::world::builtin::{EXCEPTIONS, LEAVE, OWNER};
+use crate::world::builtin::{EXCEPTIONS, LEAVE, OWNER, TELEPORTS};
 use crate::world::{
-    Change, Column, ComponentId, Cursor, Departure, Entity, Map, Owner, PlayerId, RowWrite, World,
+    Change, Column, ComponentId, Cursor, Delivery, Departure, Emitted, Entity, Map, Owner,
+    PlayerId, RowWrite, World,
 };
 use smallvec::SmallVec;
 use std::time::Duration;
@@ -39,8 +43,10 @@ pub(super) struct Publisher {
     tick: Tick,
     /// The clients that are in the level, ascending.
     players: Vec<PlayerId>,
-    /// For each of them, this round's departures, each with the birth of its entity.
-    mail: Vec<Vec<(Tick, Notice)>>,
+    /// For each of them, this round's notices. A departure comes with the birth of its entity.
+    mail: Vec<Vec<(Option<Tick>, Notice)>>,
+    interest: Interest,
+    pub veils: Veils,
     records: Column<Record>,
     audiences: Audiences,
     /// How many rows each client has of its own to predict.
@@ -63,6 +69,8 @@ impl Publisher {
             tick,
             players: Vec::new(),
             mail: Vec::new(),
+            interest: Interest::default(),
+            veils: Veils::default(),
             records: Column::default(),
             predicted: Map::default(),
             rest_ticks: rate.whole_ticks(REST),
@@ -86,11 +94,16 @@ impl Publisher {
         let owned =
             self.world.iter::<Owner>().filter(|(_, owner)| owner.player == player || was_lone);
         self.restructured.extend(owned.map(|(entity, _)| entity));
-        self.restructured.extend(self.world.columns[EXCEPTIONS].ids().iter());
+        self.restructured
+            .extend(self.world.columns[EXCEPTIONS].ids().iter().chain(self.veils.all_referrers()));
+        let blocks = self.blocks.ids().filter_map(|id| self.blocks.get(id));
+        for block in blocks.filter(|block| block.kind.viewers == Viewers::Only(player)) {
+            self.restructured.extend(rows_of(block.members.live).map(|row| block.members.ids[row]));
+        }
     }
 
     /// Begins a round: brings the blocks up to `world`, which is the state at `tick`.
-    pub fn publish(&mut self, world: &World, tick: Tick, faults: &mut Faults) {
+    pub fn publish(&mut self, world: &World, tick: Tick, effects: &[Emitted], faults: &mut Faults) {
         let last = std::mem::replace(&mut self.tick, tick);
         for (component, _) in world.schema.replicated() {
             let (new, old) = (&world.columns[component], &self.world.columns[component]);
@@ -102,6 +115,12 @@ impl Publisher {
             self.blocks.ids().filter(|&id| self.check_is_due(id, last)).collect();
         due.iter().for_each(|&id| self.find_resting(id));
         self.repack(world, faults);
+        let gone = self.update_interest(world, last);
+        for effect in effects {
+            let post = |at: usize, notice| self.mail[at].push((None, notice));
+            effects::address(effect, (world, &self.interest, &self.players), faults, post);
+        }
+        gone.into_iter().for_each(|entity| self.interest.forget(entity));
         self.restructure(world, faults);
         self.blocks.freeze(tick);
         for id in due {
@@ -113,14 +132,31 @@ impl Publisher {
         self.world.clone_from(world);
     }
 
-    /// This round's departures for a client, of the entities that were born by `known`.
-    pub fn departures(
+    /// This round's notices for a client. It knows nothing of an entity that was born after `known`,
+    /// and has no use for effects unless it is `listening`.
+    pub fn mail(
         &self,
         player: PlayerId,
         known: Option<Tick>,
+        listening: bool,
     ) -> impl Iterator<Item = Notice> {
         let mail = self.players.binary_search(&player).into_iter().flat_map(|at| &self.mail[at]);
-        mail.filter(move |(born, _)| Some(*born) <= known).map(|(_, notice)| notice.clone())
+        mail.filter(move |(born, _)| if born.is_some() { *born <= known } else { listening })
+            .map(|it| it.1.clone())
+    }
+
+    /// Adds to `restructured` what other clients see than before. Returns those of it that are no
+    /// longer visible nearby.
+    fn update_interest(&mut self, world: &World, last: Tick) -> Vec<Entity> {
+        let mut changed = self.restructured.clone();
+        self.interest.update(world, &self.players, (last, self.tick), &mut self.restructured);
+        changed.sort_unstable();
+        changed.dedup();
+        // What has just been spawned or has teleported cannot wait for its turn.
+        let is_nearby = |entity: &Entity| world.get(*entity).is_some_and(|it: Delivery| it.nearby);
+        let (nearby, others): (Vec<_>, _) = changed.into_iter().partition(is_nearby);
+        self.interest.measure(world, &nearby, &mut self.restructured);
+        others
     }
 
     pub fn end_round(&mut self) {
@@ -136,6 +172,9 @@ impl Publisher {
     }
 
     fn write_changes(&mut self, world: &World, component: ComponentId, faults: &mut Faults) {
+        // The first field of `Leave` says who predicts.
+        let refers = world.schema.components[component].fields.mask(|field| field.shape.refers)
+            | FieldMask::from(component == LEAVE);
         // The records of scattered changes are seldom in the cache. A loop that does nothing else
         // fetches many at once.
         let mut cursor = Cursor::default();
@@ -148,15 +187,14 @@ impl Publisher {
         for (Change { entity, at: from, fields: changed }, placements) in
             self.changes.drain(..).zip(placements)
         {
-            // The first field of `Leave` says who predicts.
-            if component == OWNER || (component == LEAVE && changed & 1 != 0) {
+            if matches!(component, OWNER | TELEPORTS) || changed & refers != 0 {
                 self.restructured.push(entity);
             }
             for &Placement { block, row } in placements {
                 self.blocks.queue(block, RowWrite { from, row: row.into(), changed });
             }
         }
-        self.blocks.write_queued(world, component, faults, &mut self.repacked);
+        self.blocks.write_queued((world, &self.veils), component, faults, &mut self.repacked);
     }
 
     /// Each block is checked once in `rest_ticks`, counted from its own opening.
@@ -200,6 +238,17 @@ impl Publisher {
         let mut entities = std::mem::take(&mut self.restructured);
         entities.sort_unstable();
         entities.dedup();
+        // Descendants are screened with their ancestors, and a reference with its target.
+        let (roots, mut next) = (entities.len(), 0);
+        while let Some(&entity) = entities.get(next) {
+            let mut children = world.children(entity);
+            children.retain(|child| entities[..roots].binary_search(child).is_err());
+            entities.append(&mut children);
+            next += 1;
+        }
+        (0..next).for_each(|at| entities.extend(self.veils.referrers(entities[at])));
+        entities.sort_unstable();
+        entities.dedup();
         entities.drain(..).for_each(|entity| self.rehouse(world, entity, faults));
         self.restructured = entities;
     }
@@ -209,13 +258,17 @@ impl Publisher {
         let new = || Record { born: self.tick, placements: SmallVec::new() };
         let Record { born, placements: old } =
             self.records.get(entity).cloned().unwrap_or_else(new);
+        let (personal, reveiled) = self.veils.update((world, &self.world), &self.interest, entity);
         let doubled = old.iter().any(|at| self.blocks[at.block].kind.viewers == Viewers::All);
         let may_double = |player| {
             self.predicted
                 .get(&player)
                 .is_none_or(|&count| count < MAX_DOUBLES + usize::from(doubled))
         };
-        let mut kinds = self.audiences.kinds(world, entity, &self.players, may_double);
+        let sight = self.interest.sight(&world.screen(entity));
+        self.veils.has_secrets |= sight != Sight::default();
+        let mut kinds =
+            self.audiences.kinds(world, entity, (&self.players, &sight, personal), may_double);
         if old.iter().any(|at| self.blocks[at.block].kind.precision == Precision::Rounded) {
             let interpolated = kinds.iter_mut().filter(|kind| kind.store == Store::Interpolated);
             interpolated.for_each(|kind| kind.precision = Precision::Rounded);
@@ -228,6 +281,9 @@ impl Publisher {
             if let Some(kept) = missing.iter().position(|wanted| *wanted == kind) {
                 missing.remove(kept);
                 placements.push(at);
+                if reveiled {
+                    self.fill(world, entity, at, faults);
+                }
                 continue;
             }
             let (store, viewers) = (kind.store, kind.viewers);
@@ -264,7 +320,7 @@ impl Publisher {
             let departure = remaining.clone().next().is_none().then_some(departure);
             if remaining.all(|kind| kind.store != store) {
                 self.mail[at].push((
-                    born,
+                    Some(born),
                     Notice { tick: self.tick, id, what: What::Left(store, departure) },
                 ));
             }
@@ -287,14 +343,19 @@ impl Publisher {
         faults: &mut Faults,
     ) -> Placement {
         let at = self.blocks.add(&world.schema, kind, entity, self.tick);
-        let block = &mut self.blocks[at.block];
-        block.stirred |= 1 << at.row;
-        for &(component, _) in &kind.parts {
+        self.blocks[at.block].stirred |= 1 << at.row;
+        self.fill(world, entity, at, faults);
+        at
+    }
+
+    fn fill(&mut self, world: &World, entity: Entity, at: Placement, faults: &mut Faults) {
+        let block = self.blocks.write(at.block);
+        for part in 0..block.kind.parts.len() {
+            let component = block.kind.parts[part].0;
             let from = world.columns[component].ids().find(entity);
             let write =
                 from.map(|from| RowWrite { from, row: at.row.into(), changed: FieldMask::MAX });
-            block.fill(world, component, write.as_slice(), faults);
+            block.fill((world, &self.veils), component, write.as_slice(), faults);
         }
-        at
     }
 }

@@ -17,6 +17,8 @@ pub(super) struct Subscription {
     needed: Option<NonZeroU64>,
     /// The last snapshot that had a segment of it, or else the first that said that it is closed.
     pub last_sent: Tick,
+    /// The ticks for which it has been passed over since.
+    starved: u32,
     closed: bool,
     /// Whether a segment is on the bulk channel. The next has to build on it.
     pub in_bulk: bool,
@@ -36,6 +38,19 @@ impl Subscription {
     #[inline]
     pub fn note_sent(&mut self, frame: Tick, tick: Tick) {
         (self.needed, self.last_sent) = (self.needed.or(NonZeroU64::new(frame.0)), tick);
+        self.starved = 0;
+    }
+
+    /// Returns for how many ticks it has now been passed over.
+    pub fn starve(&mut self, ticks: u64) -> u64 {
+        self.starved = self.starved.saturating_add(ticks as u32);
+        self.starved.into()
+    }
+
+    /// Whether the client has any frame of it.
+    #[inline]
+    pub fn is_known(&self) -> bool {
+        self.acknowledged.base >= self.opened
     }
 
     /// Notes that a snapshot says that the block is closed.
@@ -49,6 +64,9 @@ impl Subscription {
 /// A block, and the tick up to which the client has it. Most blocks need no more than this in most
 /// rounds, so it is kept apart.
 type Gate = (BlockId, Tick);
+
+/// A block that has never been sent goes before one that is waiting for its acknowledgement.
+const UNSENT_HEAD_START: u64 = 64;
 
 const VACANT: Gate = (0, Tick(u64::MAX));
 
@@ -69,7 +87,7 @@ impl Subscriptions {
         self.0.iter().map(|list| list.entries.len()).max().unwrap_or(0)
     }
 
-    pub fn add(&mut self, blocks: &Blocks, block: BlockId) {
+    pub fn add(&mut self, blocks: &Blocks, block: BlockId, tick: Tick) {
         let (list, opened) = (&mut self.0[blocks[block].kind.store], blocks[block].opened);
         let index = list.free.pop().map_or(list.entries.len(), |index| index as usize);
         if index == list.entries.len() {
@@ -82,11 +100,29 @@ impl Subscriptions {
             opened,
             acknowledged,
             needed: None,
-            last_sent: Tick(0),
+            last_sent: tick - UNSENT_HEAD_START,
+            starved: 0,
             closed: false,
             in_bulk: false,
         });
         list.gates[index] = (block, Tick(0));
+    }
+
+    /// How much of 255 the client has of its blocks.
+    pub fn known_share(&self, blocks: &Blocks) -> u8 {
+        let open = self
+            .0
+            .iter()
+            .flat_map(|list| list.entries.iter().flatten())
+            .filter(|it| it.is_open(blocks));
+        let (known, all) =
+            open.fold((0, 0), |(known, all), it| (known + usize::from(it.is_known()), all + 1));
+        (known * 255).checked_div(all).unwrap_or(0) as u8
+    }
+
+    #[inline]
+    pub fn get(&self, at: Position) -> Option<&Subscription> {
+        self.0[at.store].entries[at.index as usize].as_ref()
     }
 
     #[inline]

@@ -26,6 +26,11 @@ impl<'a> BitWriter<'a> {
         self.bytes.len()
     }
 
+    #[inline]
+    pub fn bit_len(&self) -> usize {
+        8 * self.bytes.len() + self.pending_bits as usize
+    }
+
     /// `value` fits in `bits` bits.
     #[inline(always)]
     pub fn put(&mut self, value: u64, bits: u32) {

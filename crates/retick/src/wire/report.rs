@@ -1,7 +1,8 @@
 //! A report: what a client sends after each frame that ran a tick.
 //!
 //! ```text
-//! stamp:16 epoch:3
+//! stamp:16 epoch:3 rollbacks:6
+//! held               milliseconds since the newest packet arrived
 //! fresh              how many of the inputs are sent for the first time
 //! notices            how many the client has, while the server has yet to learn that
 //! acknowledgements   runs of sequence numbers, newest first
@@ -58,12 +59,17 @@ pub(crate) struct Preamble {
     pub epoch: u32,
     pub fresh: u64,
     pub notices: Option<u64>,
+    pub held: Duration,
+    /// The lowest [`ROLLBACK_BITS`] bits of the client's count.
+    pub rollbacks: u64,
 }
+
+pub(crate) const ROLLBACK_BITS: u32 = 6;
 
 /// `runs` descend and do not touch. `inputs` descend too, and some are left out if not all fit.
 pub(crate) fn write<'a, I: Input>(
     bytes: &mut Vec<u8>,
-    Preamble { stamp, epoch, fresh, notices }: Preamble,
+    Preamble { stamp, epoch, fresh, notices, held, rollbacks }: Preamble,
     runs: impl ExactSizeIterator<Item = Range<u64>>,
     inputs: impl Iterator<Item = &'a Stamped<I>>,
     lanes: usize,
@@ -72,6 +78,8 @@ pub(crate) fn write<'a, I: Input>(
     out.put(stamp.0.into(), 16);
     out.low(epoch.into(), EPOCH_BITS);
     out.number(fresh);
+    out.low(rollbacks, ROLLBACK_BITS);
+    out.number(held.as_millis().min(1 << 20) as u64);
     out.presence(notices).into_iter().for_each(|count| out.number(count));
     out.number(runs.len() as u64);
     let mut above = None;
@@ -150,13 +158,15 @@ impl<I: Input> Report<I> {
         let mut from = BitReader::new(bytes);
         let (stamp, epoch, fresh) =
             (Stamp(from.take(16) as u16), from.take(EPOCH_BITS) as u32, from.number()?);
+        let (rollbacks, held) = (from.take(ROLLBACK_BITS), Duration::from_millis(from.number()?));
         let notices = from.flag().then(|| from.number()).transpose()?;
         if epoch != context.epoch % (1 << EPOCH_BITS) {
             return Err(Dropped::Stale);
         }
         self.read_acknowledgements(&mut from, context.next_sequence)?;
         let refused = self.read_inputs(&mut from, context)?;
-        from.finish().map(|()| (Preamble { stamp, epoch, fresh, notices }, refused))
+        from.finish()
+            .map(|()| (Preamble { stamp, epoch, fresh, notices, held, rollbacks }, refused))
     }
 
     fn read_acknowledgements(

@@ -42,9 +42,12 @@ impl Baselines {
     }
 }
 
-/// Appends the newest of `frames`, as part of the snapshot of `tick`.
+/// A component, and the bits of its values in a segment.
+pub(crate) type Cost = (u32, u32);
+
+/// Appends the newest of `frames`, as part of the snapshot of `tick`, and a cost for each part.
 pub(crate) fn write(
-    bytes: &mut Vec<u8>,
+    (bytes, costs): (&mut Vec<u8>, &mut Vec<Cost>),
     schema: &Schema,
     tick: Tick,
     frames: &Frames,
@@ -67,7 +70,15 @@ pub(crate) fn write(
     let same_members = base.is_some_and(|base| Arc::ptr_eq(&base.members, &frame.members));
     let joined = if out.flag(same_members) { 0 } else { write_members(&mut out, frame, base) };
 
-    let lanes = 0..members.layout.shape.lanes;
+    let (lanes, parts, first) = (0..members.layout.shape.lanes, &members.layout.parts, costs.len());
+    costs.extend(parts.iter().map(|part| (part.component as u32, 0)));
+    let mut mark = out.bit_len();
+    // Charges what has been written since the last call to the last part that starts by there.
+    let mut charge = |out: &BitWriter<'_>, starts_by: &dyn Fn(Shape) -> bool| {
+        let part = parts.iter().rposition(|part| starts_by(part.before)).unwrap_or(0);
+        costs[first + part].1 +=
+            (out.bit_len() - std::mem::replace(&mut mark, out.bit_len())) as u32;
+    };
     let (mut gathered, kept) = ([[0; ROWS]; 3], members.live & !joined);
     if let Some(base) = base {
         let changed = frames.changed_between(base.tick, frame.tick) & kept;
@@ -77,6 +88,7 @@ pub(crate) fn write(
             let [values, bases, olders] = &mut gathered;
             let guess = slope.guess(lane, &rows, rows.gather(base.table.lane(lane), bases), olders);
             residual::write(&mut out, rows.gather(frame.table.lane(lane), values), guess);
+            charge(&out, &|before| before.lanes <= lane);
         }
     }
     if joined != 0 {
@@ -84,6 +96,7 @@ pub(crate) fn write(
         for lane in lanes {
             let values = rows.gather(frame.table.lane(lane), &mut gathered[0]);
             residual::write(&mut out, values, Guess::Fresh);
+            charge(&out, &|before| before.lanes <= lane);
         }
     }
     for lane in 0..members.layout.shape.blobs {
@@ -93,6 +106,7 @@ pub(crate) fn write(
         let changed = rows_where(members.live, |row| !is_same_blob(&blobs[row], known(row)));
         out.rows(changed, members.live);
         rows_of(changed).for_each(|row| patch::write(&mut out, known(row), &blobs[row]));
+        charge(&out, &|before| before.blobs <= lane);
     }
     out.align();
 }

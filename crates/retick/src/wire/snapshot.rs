@@ -1,7 +1,7 @@
 //! A snapshot: what the server sends one client after a tick, as one packet or several.
 //!
 //! ```text
-//! 0:1 first:1 last:1 sequence:16 tick:24
+//! 0:1 first:1 last:1 apart:1 sequence:16 tick:24
 //! head       in the first packet: input acknowledgement, echo, notices
 //! start      in the others: the first block that this one covers
 //! entries    each byte-aligned: blocks passed over, then a segment or a word on the next block
@@ -10,7 +10,8 @@
 //!
 //! Each packet covers a range of the client's blocks and can be applied alone. A block that it
 //! passes over is unchanged since a frame that the client has acknowledged, so resting costs
-//! nothing and is still told apart from starving.
+//! nothing and is still told apart from starving. A packet that is *apart* covers nothing but its
+//! entries: it holds blocks that must be applied together.
 
 use super::bits::{BitReader, BitWriter};
 use super::notice::{self, Notice, Window};
@@ -26,8 +27,9 @@ pub(crate) const SEQUENCE_BITS: u32 = 16;
 const TICK_BITS: u32 = 24;
 /// Its place in the first byte. It is set once the packet is full.
 const LAST: u8 = 1 << 2;
+const APART: u8 = 1 << 3;
 /// The most that an entry and the end add to a packet, besides the segment.
-const ENTRY_BYTES: usize = 10;
+const ENTRY_BYTES: usize = 22;
 
 const SEGMENT: u64 = 0;
 const STARVED: u64 = 1;
@@ -39,8 +41,8 @@ const KIND_BITS: u32 = 3;
 /// What a packet says of a block that the client is not up to date with.
 pub(crate) enum News<S> {
     Segment(S),
-    /// The block has changed, but has to wait.
-    Starved,
+    /// This many blocks from this one on have changed, but are not in this packet.
+    Starved(u32),
     /// The block is no more, and its number will be used again.
     Closed,
 }
@@ -56,8 +58,12 @@ impl Position {
     const FIRST: Self = Self { store: Store::Predicted, index: 0 };
     const BEYOND: Self = Self { store: Store::Interpolated, index: u32::MAX };
 
-    pub fn next(self) -> Self {
-        Self { index: self.index + 1, ..self }
+    /// The first block that news of this one says nothing about.
+    pub fn after<S>(self, news: &News<S>) -> Self {
+        Self {
+            index: self.index + if let News::Starved(count) = news { *count } else { 1 },
+            ..self
+        }
     }
 }
 
@@ -68,6 +74,10 @@ pub(crate) struct Head<L> {
     pub echo: Option<Echo>,
     /// Whether an older packet is still on its way over the bulk channel.
     pub bulk_pending: bool,
+    /// The longest that a block which the client shows has waited for its turn.
+    pub starved_ticks: u64,
+    /// Until the client has had every block, how much of 255 it has.
+    pub joining: Option<u8>,
     /// `None` says nothing about them.
     pub notices: Option<Window<L>>,
 }
@@ -93,6 +103,8 @@ impl Head<&[Notice]> {
             out.number(echo.missed.into());
         }
         out.flag(self.bulk_pending);
+        out.number(self.starved_ticks);
+        out.presence(self.joining).into_iter().for_each(|share| out.put(share.into(), 8));
         if let Some(window) = out.presence(self.notices.as_ref()) {
             notice::write(out, tick, window);
         }
@@ -111,6 +123,8 @@ impl Head<Vec<Notice>> {
             newest_input: newest_input.map(|offset| Tick(tick.0.saturating_add_signed(offset))),
             echo: echo.transpose()?,
             bulk_pending: from.flag(),
+            starved_ticks: from.number()?,
+            joining: from.flag().then(|| from.take(8) as u8),
             notices: from.flag().then(|| notice::read(from, tick, schema)).transpose()?,
         })
     }
@@ -122,11 +136,13 @@ pub(crate) struct Packer<'a> {
     tick: Tick,
     /// The first block that no entry has covered.
     next: Position,
+    /// A run of starved blocks that ends there and is not yet written: its gap and its length.
+    starved: Option<(u32, u32)>,
 }
 
 impl<'a> Packer<'a> {
     pub fn new(bytes: &'a mut Vec<u8>, tick: Tick, sequence: u64, head: &Head<&[Notice]>) -> Self {
-        let mut packer = Self { bytes, tick, next: Position::FIRST };
+        let mut packer = Self { bytes, tick, next: Position::FIRST, starved: None };
         packer.open(sequence, Some(head));
         packer
     }
@@ -136,10 +152,17 @@ impl<'a> Packer<'a> {
         self.open(sequence, None);
     }
 
+    /// Begins a packet that is apart, once the others are done.
+    pub fn open_apart(&mut self, sequence: u64) {
+        self.next = Position::FIRST;
+        self.open(sequence, None);
+        self.bytes[0] |= APART;
+    }
+
     fn open(&mut self, sequence: u64, head: Option<&Head<&[Notice]>>) {
         self.bytes.clear();
         let mut out = BitWriter::new(self.bytes);
-        out.put(u64::from(head.is_some()) << 1, 3);
+        out.put(u64::from(head.is_some()) << 1, 4);
         out.low(sequence, SEQUENCE_BITS);
         out.low(self.tick.0, TICK_BITS);
         match head {
@@ -150,6 +173,10 @@ impl<'a> Packer<'a> {
             }
         }
         out.align();
+    }
+
+    pub fn is_apart(&self) -> bool {
+        self.bytes[0] & APART != 0
     }
 
     /// Whether the packet is still one datagram with a segment of this length in it.
@@ -164,22 +191,38 @@ impl<'a> Packer<'a> {
             self.entry(0, NEXT_STORE);
             self.next = Position { store: block.store, index: 0 };
         }
-        let (kind, segment) = match news {
-            News::Segment(segment) => (SEGMENT, segment),
-            News::Starved => (STARVED, &[][..]),
-            News::Closed => (CLOSED, &[][..]),
-        };
-        self.entry(block.index - self.next.index, kind);
-        self.bytes.extend_from_slice(segment);
-        self.next = block.next();
+        let passed = block.index - std::mem::replace(&mut self.next, block.after(&news)).index;
+        match (news, &mut self.starved) {
+            (News::Starved(more), Some((_, count))) if passed == 0 => *count += more,
+            (News::Starved(count), _) => {
+                self.end_starved();
+                self.starved = Some((passed, count));
+            }
+            (News::Closed, _) => self.entry(passed, CLOSED),
+            (News::Segment(segment), _) => {
+                self.entry(passed, SEGMENT);
+                self.bytes.extend_from_slice(segment);
+            }
+        }
     }
 
     #[inline]
     fn entry(&mut self, passed: u32, kind: u64) {
+        self.end_starved();
         let mut out = BitWriter::new(self.bytes);
         out.put(kind, KIND_BITS);
         out.number(passed.into());
         out.align();
+    }
+
+    #[inline]
+    fn end_starved(&mut self) {
+        if let Some((passed, count)) = self.starved.take() {
+            self.entry(passed, STARVED);
+            let mut out = BitWriter::new(self.bytes);
+            out.number((count - 1).into());
+            out.align();
+        }
     }
 
     /// Ends the packet after its last entry. The `last` one covers all the remaining blocks too.
@@ -195,6 +238,7 @@ pub(crate) struct Header<'a> {
     rest: BitReader<'a>,
     first: bool,
     pub last: bool,
+    apart: bool,
     /// Its lowest [`SEQUENCE_BITS`] bits.
     pub sequence: u64,
     pub tick: Tick,
@@ -203,7 +247,8 @@ pub(crate) struct Header<'a> {
 /// The rest of a packet. Nothing takes effect until all of it has been read.
 pub(crate) struct Body {
     pub head: Option<Head<Vec<Notice>>>,
-    pub covers: std::ops::Range<Position>,
+    /// `None` if the packet is apart.
+    pub covers: Option<std::ops::Range<Position>>,
     /// If the packet reaches the end of the predicted store, the index of its last entry there,
     /// plus one.
     pub predicted_end: Option<u32>,
@@ -223,9 +268,10 @@ impl<'a> Header<'a> {
         require(bytes.len() > 6, "it is cut short")?;
         let mut rest = BitReader::new(bytes);
         require(!rest.flag(), "a fragment of a fragment")?;
-        let (first, last, sequence) = (rest.flag(), rest.flag(), rest.take(SEQUENCE_BITS));
+        let (first, last, apart, sequence) =
+            (rest.flag(), rest.flag(), rest.flag(), rest.take(SEQUENCE_BITS));
         let tick = near.nearest(rest.take(TICK_BITS), TICK_BITS);
-        Ok(Self { rest, first, last, sequence, tick })
+        Ok(Self { rest, first, last, apart, sequence, tick })
     }
 
     pub fn read_body(
@@ -261,19 +307,22 @@ impl<'a> Header<'a> {
                     let (frames, table) = known.block(next);
                     News::Segment(segment::read(&mut from, schema, tick, frames, table)?)
                 }
-                STARVED => News::Starved,
+                STARVED => {
+                    let more = from.count(MAX_BLOCKS, TOO_FAR)? as u32;
+                    from.align().map(|()| News::Starved(more + 1))?
+                }
                 CLOSED => News::Closed,
                 _ => return Err(Dropped::Malformed("an unknown kind of entry")),
             };
-            require((next.index as usize) < MAX_BLOCKS, TOO_FAR)?;
-            entries.push((next, news));
-            next = next.next();
+            let after = next.after(&news);
+            require(after.index as usize <= MAX_BLOCKS, TOO_FAR)?;
+            entries.push((std::mem::replace(&mut next, after), news));
         }
         from.finish()?;
         if self.last && next.store == Store::Predicted {
             predicted_end = Some(next.index);
         }
         let end = if self.last { Position::BEYOND } else { next };
-        Ok(Body { head, covers: start..end, predicted_end })
+        Ok(Body { head, covers: (!self.apart).then_some(start..end), predicted_end })
     }
 }

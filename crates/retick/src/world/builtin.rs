@@ -1,9 +1,9 @@
 //! The components that every world has. They roll back and replicate like a game's own.
 
-use super::{ComponentId, Entity, PlayerId, Schema, World};
+use super::{ComponentId, Delivery, Entity, PlayerId, Schema, Viewpoint, World};
 use crate::field::{Home, Record, Visitor};
 use crate::{Field, State, Tick};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 macro_rules! marker {
     ($(#[$doc:meta])* $name:ident) => {
@@ -41,14 +41,17 @@ pub(crate) struct Exceptions {
     pub wishes: BTreeMap<PlayerId, bool>,
     /// A bit for each group that a player is in.
     pub groups: BTreeMap<PlayerId, u8>,
+    pub hidden_from: BTreeSet<PlayerId>,
 }
 
 impl Exceptions {
-    pub const NONE: Self = Self { wishes: BTreeMap::new(), groups: BTreeMap::new() };
+    pub const NONE: Self =
+        Self { wishes: BTreeMap::new(), groups: BTreeMap::new(), hidden_from: BTreeSet::new() };
 
     pub fn forget(&mut self, player: PlayerId) {
         self.wishes.remove(&player);
         self.groups.remove(&player);
+        self.hidden_from.remove(&player);
     }
 }
 
@@ -127,15 +130,17 @@ pub(crate) struct Seat {
 pub(crate) const ALIVE: ComponentId = 0;
 pub(crate) const GUEST: ComponentId = 1;
 pub(crate) const EXCEPTIONS: ComponentId = 2;
-pub(crate) const OWNER: ComponentId = 3;
-pub(crate) const TELEPORTS: ComponentId = 4;
-pub(crate) const PARENT: ComponentId = 5;
-pub(crate) const LEAVE: ComponentId = 6;
+pub(crate) const DELIVERY: ComponentId = 3;
+pub(crate) const OWNER: ComponentId = 5;
+pub(crate) const TELEPORTS: ComponentId = 6;
+pub(crate) const PARENT: ComponentId = 7;
+pub(crate) const LEAVE: ComponentId = 8;
 /// The components below this one describe an entity, but are no reason to send it.
-pub(crate) const SEAT: ComponentId = 8;
+pub(crate) const SEAT: ComponentId = 10;
 
 pub(super) fn register(schema: &mut Schema) {
-    schema.state::<Alive>().state::<Guest>().state::<Exceptions>().state::<Owner>();
+    schema.state::<Alive>().state::<Guest>().state::<Exceptions>().state::<Delivery>();
+    schema.state::<Viewpoint>().state::<Owner>();
     schema.state::<Teleports>().state::<Parent>().state::<Leave>().state::<Counts>();
     schema.state::<Seat>();
 }

@@ -5,8 +5,8 @@
 
 use super::builtin::Counts;
 use super::random::Random;
-use super::{Bundle, EffectId, Emitted, Entity, EntityMut, PlayerId, Scope};
-use crate::field::{Effect, PressId, Pressed};
+use super::{Bundle, EffectId, Emitted, Entity, EntityMut, Owner, PlayerId, Scope, Screen};
+use crate::field::{Effect, PressId, Pressed, RecordOps};
 use std::sync::Arc;
 
 /// Why something happens: a [press](Pressed), or an [`Entity`].
@@ -45,6 +45,7 @@ const RANDOM: u32 = 2;
 pub struct Caused<'a> {
     scope: &'a Scope<'a>,
     origin: Origin,
+    key: u32,
 }
 
 impl<'a> Caused<'a> {
@@ -53,7 +54,16 @@ impl<'a> Caused<'a> {
         if let Origin::Press(press) = origin {
             scope.seen_at(press);
         }
-        Self { scope, origin }
+        Self { scope, origin, key: 0 }
+    }
+
+    /// Numbers what follows apart from all that the cause does under other keys.
+    ///
+    /// A cause numbers its spawns and effects of one type in turn. If it makes the same type for two
+    /// reasons, and a client can foresee only one of them, give each reason a key. Otherwise the
+    /// client takes the server's surprise for the confirmation of its own guess.
+    pub fn keyed(self, key: u8) -> Self {
+        Self { key: u32::from(key).wrapping_mul(0x9e37_79b1) << 2, ..self }
     }
 
     /// Makes an entity that a predicting client shows at once, with the id that the server will give
@@ -81,10 +91,13 @@ impl<'a> Caused<'a> {
     }
 
     /// Sends an effect to every presentation, once each, however often this tick is replayed.
+    ///
+    /// A client gets it only if it sees the entity that is the cause, or an entity that the player
+    /// of the press controls.
     #[track_caller]
     pub fn emit<E: Effect>(self, effect: E) {
         let kind = self.scope.world.schema.effect_kind::<E>();
-        self.scope.emit(self.mint((kind as u32) << 2 | EFFECT), effect);
+        self.scope.emit(self.mint((kind as u32) << 2 | EFFECT), self.screens(), effect);
     }
 
     /// Leaves an action to the server, and covers the wait with an effect.
@@ -96,7 +109,7 @@ impl<'a> Caused<'a> {
         let kind = self.scope.world.schema.effect_kind::<E>();
         let id = self.mint((kind as u32) << 2 | EFFECT);
         if self.scope.guess().is_some() || action() {
-            self.scope.emit(id, effect);
+            self.scope.emit(id, self.screens(), effect);
         }
     }
 
@@ -108,8 +121,24 @@ impl<'a> Caused<'a> {
     pub fn random(self) -> Random {
         let key = self.scope.journal.terms.key;
         let tick = if let Origin::Entity(_) = self.origin { self.scope.tick.0 } else { 0 };
-        let nth = self.count(RANDOM, || Some(0)).unwrap_or(0);
-        Random::new(key, key.hash(&[self.name(), tick, nth.into()]))
+        let nth = self.count(RANDOM ^ self.key, || Some(0)).unwrap_or(0);
+        Random::new(key, key.hash(&[self.name(), tick, u64::from(self.key) << 32 | u64::from(nth)]))
+    }
+
+    /// A client gets an effect if it gets through any of these, or there are none.
+    fn screens(self) -> Vec<Screen> {
+        match self.origin {
+            _ if !self.scope.is_screened() => Vec::new(),
+            Origin::Entity(entity) => vec![self.scope.screen(entity)],
+            Origin::Press(press) => {
+                let presser = Owner { player: PlayerId(press.player), controls: true };
+                let controlled = self.scope.previous.iter::<Owner>().chain(self.scope.world.iter());
+                controlled
+                    .filter(|(_, owner)| *owner == presser)
+                    .map(|(entity, _)| self.scope.screen(entity))
+                    .collect()
+            }
+        }
     }
 
     fn name(self) -> u64 {
@@ -134,7 +163,7 @@ impl<'a> Caused<'a> {
 
     /// `None` if this is a client that does not simulate the cause.
     fn mint(self, kind: u32) -> Option<Entity> {
-        let Scope { world, previous, journal, .. } = self.scope;
+        let (Scope { world, previous, journal, .. }, kind) = (self.scope, kind ^ self.key);
         let Origin::Entity(cause) = self.origin else {
             let count = self.count(kind, || Some(0))?;
             return Some(Entity::caused(journal.terms.key.hash(&[
@@ -153,7 +182,13 @@ impl<'a> Caused<'a> {
                     .unwrap_or(0),
             )
         };
-        let Some(count) = self.count(kind, first) else { return self.scope.next_id() };
+        let Some(count) = self.count(kind, first) else {
+            return if kind & 3 == EFFECT {
+                self.scope.next_effect_id()
+            } else {
+                self.scope.next_id()
+            };
+        };
         if world.contains(cause) {
             let mut counts = world.get::<Counts>(cause).unwrap_or_default();
             counts.0.insert(kind, count.wrapping_add(1));
@@ -165,15 +200,31 @@ impl<'a> Caused<'a> {
 }
 
 impl Scope<'_> {
+    fn is_screened(&self) -> bool {
+        self.guess().is_none() && (self.world.has_screens() || self.previous.has_screens())
+    }
+
+    /// That of an entity that may have been despawned in this tick.
+    fn screen(&self, entity: Entity) -> Screen {
+        if self.world.contains(entity) { self.world } else { self.previous }.screen(entity)
+    }
+
     #[track_caller]
-    pub(super) fn emit<E: Effect>(&self, id: Option<Entity>, effect: E) {
-        let kind = self.world.schema.effect_kind::<E>();
+    pub(super) fn emit<E: Effect>(&self, id: Option<Entity>, causes: Vec<Screen>, mut effect: E) {
+        let (kind, mut targets) = (self.world.schema.effect_kind::<E>(), Vec::new());
+        if self.is_screened() {
+            effect.visit_ids(&mut |&mut id| {
+                targets.push((Entity::from_bits(id), self.screen(Entity::from_bits(id))))
+            });
+        }
         self.journal.effects.borrow_mut().extend(id.map(|id| Emitted {
             id: EffectId(id),
             tick: self.tick,
             predicted: self.guess().is_some() && !id.is_client_only(),
             kind,
             name: E::NAME,
+            causes,
+            targets,
             value: Arc::new(effect),
         }));
     }

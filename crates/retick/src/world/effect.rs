@@ -1,6 +1,6 @@
 //! Effects and changes, with their types erased for the presentation's list of events.
 
-use super::{Entity, Schema};
+use super::{Entity, Schema, Screen};
 use crate::field::{Effect, FieldMask, Flat, Precision, RecordOps, Shape, State};
 use crate::time::Tick;
 use std::any::Any;
@@ -23,6 +23,9 @@ pub struct Emitted {
     pub(crate) kind: usize,
     pub(crate) name: &'static str,
     pub(crate) value: Erased,
+    /// On the server: what screens its causes, and the entities that it names.
+    pub(crate) causes: Vec<Screen>,
+    pub(crate) targets: Vec<(Entity, Screen)>,
 }
 
 impl Emitted {
@@ -33,7 +36,16 @@ impl Emitted {
     ) -> Self {
         let (fields, decode) = (&schema.effects[kind].fields, schema.effects[kind].decode);
         let value = decode(bytes, fields.shape(FieldMask::MAX));
-        Self { id: EffectId(id), tick, predicted: false, kind, name: fields.name, value }
+        Self {
+            id: EffectId(id),
+            tick,
+            predicted: false,
+            kind,
+            name: fields.name,
+            value,
+            causes: Vec::new(),
+            targets: Vec::new(),
+        }
     }
 
     /// The effect, if it is an `E`.
@@ -79,8 +91,14 @@ impl fmt::Debug for Emitted {
 const ALL: (FieldMask, FieldMask) = (FieldMask::MAX, FieldMask::MAX);
 
 /// Returns the fields that did not fit.
-pub(super) fn encode<E: Effect>(effect: &Erased, shape: Shape, out: &mut Vec<u8>) -> FieldMask {
+pub(super) fn encode<E: Effect>(
+    effect: &Erased,
+    shape: Shape,
+    hidden: &dyn Fn(Entity) -> bool,
+    out: &mut Vec<u8>,
+) -> FieldMask {
     let (effect, mut faulty) = (effect.downcast_ref::<E>().expect("its kind leads to its type"), 0);
+    let effect = effect.veiled(|id| hidden(Entity::from_bits(id)));
     Flat::new(shape, None).write(out, |out| faulty = effect.write(ALL, Precision::Rounded, out));
     faulty
 }

@@ -1,6 +1,6 @@
 //! The names of entities and players.
 
-use crate::field::field_as;
+use crate::field::{Field, Leaves, Reader, Shape, Writer, field_as};
 use std::fmt;
 
 /// An entity. It has the same id on the server and on every client, and no id is used twice.
@@ -95,14 +95,37 @@ impl fmt::Display for PlayerId {
     }
 }
 
-field_as!(Entity, "Entity", u64, Entity::to_bits, Entity);
+impl Field for Entity {
+    const SHAPE: Shape = Shape { refers: true, ..u64::SHAPE };
+
+    fn describe() -> String {
+        "Entity".into()
+    }
+
+    fn same(&self, other: &Self) -> bool {
+        self == other
+    }
+
+    fn write(&self, out: &mut Writer<'_>) {
+        self.0.write(out);
+    }
+
+    fn read(from: &mut Reader<'_>) -> Self {
+        Self(u64::read(from))
+    }
+
+    fn leaves(&mut self, _: &Self, visit: &mut impl Leaves) {
+        visit.entity(&mut self.0);
+    }
+}
+
 field_as!(PlayerId, "PlayerId", u32, |player: PlayerId| player.0, PlayerId);
 
 /// How an entity came into a client's view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Arrival {
-    /// The server has sent it.
+    /// The server has sent it, for the first time or after it was hidden.
     Sent,
     /// This client has spawned it. If the server disagrees, it leaves as [`Departure::Refuted`].
     Predicted,

@@ -13,7 +13,7 @@ use crate::limits::GROUPS;
 /// Owner and predictors pass down to the descendants, except to those that a player controls.
 #[derive(Clone, Copy)]
 pub struct EntityMut<'a> {
-    scope: &'a Scope<'a>,
+    pub(super) scope: &'a Scope<'a>,
     entity: Entity,
 }
 
@@ -40,7 +40,7 @@ impl<'a> EntityMut<'a> {
         if scope.world.contains(entity) {
             let foreign = if scope.guess().is_some() { Home::Server } else { Home::Client };
             components.insert(scope.world, entity, &|home| home != foreign);
-        } else if scope.exists(entity) {
+        } else if scope.exists(entity) || scope.is_editing() {
             components.insert(scope.world, entity, &|home| home == Home::Client);
             scope.host(entity);
         }
@@ -122,18 +122,23 @@ impl<'a> EntityMut<'a> {
     }
 
     pub(crate) fn except(self, change: impl FnOnce(&mut Exceptions)) -> Self {
+        self.tell_publisher(change)
+    }
+
+    /// Changes one of the server's own components that decide what rows the entity has.
+    pub(super) fn tell_publisher<T: State + PartialEq>(self, change: impl FnOnce(&mut T)) -> Self {
         let Self { scope, entity } = self;
         if scope.guess().is_some() || !scope.world.contains(entity) {
             return self;
         }
-        let old = scope.world.get::<Exceptions>(entity).unwrap_or_default();
+        let old = scope.world.get::<T>(entity).unwrap_or_default();
         let mut new = old.clone();
         change(&mut new);
         if new == old {
             return self;
         }
         scope.journal.entities.borrow_mut().push(entity);
-        self.set(Some(new).filter(|new| *new != Exceptions::default()))
+        self.set(Some(new).filter(|new| *new != T::default()))
     }
 
     /// Takes the owner and predictors of `source`, which may have been despawned in this tick.
@@ -169,7 +174,8 @@ impl<'a> EntityMut<'a> {
     /// Makes the entity the last child of `parent`. It takes the parent's owner and predictors,
     /// unless a player controls it, and is despawned with the parent.
     ///
-    /// Does nothing if `parent` does not exist, or is this entity or one of its descendants.
+    /// Does nothing if `parent` does not exist, or is this entity or one of its descendants. In
+    /// [`Client::edit`](crate::Client::edit), a client-only child lasts while its parent is shown.
     pub fn child_of(self, parent: Entity) -> Self {
         let last = match self.scope.guess() {
             None => self.scope.world.last_order(parent),
@@ -213,7 +219,7 @@ impl<'a> EntityMut<'a> {
         let above = |id: &Entity| scope.get(*id).map(|parent: Parent| parent.entity);
         let mut seen = std::collections::BTreeSet::from([entity]);
         scope.world.contains(entity)
-            && scope.exists(parent)
+            && (scope.exists(parent) || scope.is_editing() && entity.is_client_only())
             && std::iter::successors(Some(parent), above).all(|ancestor| seen.insert(ancestor))
     }
 
@@ -226,7 +232,7 @@ impl<'a> EntityMut<'a> {
         if self.is_controlled() { self } else { self.inherit(parent.entity).pass_down() }
     }
 
-    /// Takes the entity from its parent. It keeps its owner.
+    /// Takes the entity from its parent. It keeps its owner until [`Self::disown`].
     pub fn detach(self) -> Self {
         self.scope.world.set_parent(self.entity, None);
         self

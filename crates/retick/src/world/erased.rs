@@ -1,10 +1,10 @@
 //! What the client and the server do to a column without knowing its type. Each call covers a
 //! block or a whole column where it can, so that the loop inside is compiled for the type.
 
-use super::Entity;
 use super::column::Column;
 use super::ids::{Cursor, Ids};
 use super::shared::Shared;
+use super::{Entity, Point};
 use crate::field::{FieldMask, Precision, RecordOps, RowMask, Rows, RowsMut, State, rows_of};
 use std::any::Any;
 use std::cell::Ref;
@@ -37,8 +37,21 @@ pub(crate) trait AnyColumn: Any + Send {
     /// Adds to `out` the rows that differ from the same rows of `old`.
     fn changes(&self, old: &dyn AnyColumn, out: &mut Vec<Change>);
 
-    /// Writes some rows, and reports the fields that did not fit.
-    fn write(&self, rows: &[RowWrite], out: RowsMut<'_>, fault: &mut dyn FnMut(usize, FieldMask));
+    /// Writes some rows, and reports the fields that did not fit. `veil` says whether a row's
+    /// reference to an entity is to be left out.
+    fn write(
+        &self,
+        rows: &[RowWrite],
+        out: RowsMut<'_>,
+        veil: &dyn Fn(usize, Entity) -> bool,
+        fault: &mut dyn FnMut(usize, FieldMask),
+    );
+
+    /// Adds to `out` the entities that a row names.
+    fn references(&self, entity: Entity, out: &mut Vec<Entity>);
+
+    /// Sets those of `out` whose entity has a row.
+    fn positions(&self, entities: &[Entity], out: &mut [Option<Point>]);
 
     /// Whether each of `rows` is here, with its `fields` within the tolerances of what `source` holds.
     fn matches(&self, ids: &[Entity], rows: RowMask, source: Rows<'_>, fields: FieldMask) -> bool;
@@ -122,15 +135,31 @@ impl<T: State> AnyColumn for Shared<T> {
         &self,
         rows: &[RowWrite],
         mut out: RowsMut<'_>,
+        veil: &dyn Fn(usize, Entity) -> bool,
         fault: &mut dyn FnMut(usize, FieldMask),
     ) {
-        let column = self.column.borrow();
+        let (column, refers) = (self.column.borrow(), T::mask(|_, shape, _| shape.refers) != 0);
         for &RowWrite { from, row, changed } in rows {
-            let faulty =
-                column.row(from).write((out.fields, changed), out.precision, &mut out.writer(row));
+            let veiled =
+                refers.then(|| column.row(from).veiled(|id| veil(row, Entity::from_bits(id))));
+            let value = veiled.as_ref().unwrap_or(column.row(from));
+            let faulty = value.write((out.fields, changed), out.precision, &mut out.writer(row));
             if faulty != 0 {
                 fault(row, faulty);
             }
+        }
+    }
+
+    fn references(&self, entity: Entity, out: &mut Vec<Entity>) {
+        if let Some(mut value) = self.get(entity) {
+            value.visit_ids(&mut |&mut id| out.push(Entity::from_bits(id)));
+        }
+    }
+
+    fn positions(&self, entities: &[Entity], out: &mut [Option<Point>]) {
+        let (column, mut at) = (self.column.borrow(), Cursor::default());
+        for (&entity, out) in entities.iter().zip(out) {
+            *out = out.or(column.seek(&mut at, entity).map(T::position));
         }
     }
 

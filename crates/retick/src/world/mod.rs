@@ -22,6 +22,7 @@ mod shown;
 mod sim;
 mod tree;
 mod view;
+mod visibility;
 
 pub(crate) use borrowed::Borrowed;
 pub use builtin::{Owner, Predictors};
@@ -46,6 +47,8 @@ pub(crate) use shown::{Slot, Span, Towards, Truth};
 pub use sim::{Phase, Sim};
 pub(crate) use view::Source;
 pub use view::View;
+pub(crate) use visibility::{Delivery, Point, Screen};
+pub use visibility::{Focus, Priority, Viewpoint};
 
 use crate::field::{FieldMask, State};
 use shared::Shared;

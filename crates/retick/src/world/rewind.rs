@@ -75,7 +75,8 @@ impl Scope<'_> {
         let Some(&(.., seen)) = this else {
             panic!(
                 "a press is a cause only in the tick whose input has it: \
-                 for something that happens later, write `sim.cause(entity)`"
+                 for something that happens later, or for a press that `tick` has made up, \
+                 write `sim.cause(entity)`"
             )
         };
         let (oldest, newest) =

@@ -3,7 +3,7 @@
 use super::effect::{self, Erased};
 use super::erased::{self, AnyColumn};
 use super::shown::{self, AnyShown};
-use super::{Game, Map, builtin};
+use super::{Entity, Game, Map, builtin};
 use crate::field::{
     Audience, Effect, FieldInfo, FieldMask, Gather, Home, Record, RecordOps, Rollback, Shape, State,
 };
@@ -22,15 +22,20 @@ pub struct Schema {
     pub(crate) components: Vec<Component>,
     ids: Map<TypeId, ComponentId>,
     pub(crate) effects: Vec<EffectKind>,
+    /// The components with a `position`, and those that can name an entity.
+    pub(crate) positioned: Vec<ComponentId>,
+    pub(crate) referring: Vec<ComponentId>,
     input: Fields,
 }
 
 pub(crate) struct EffectKind {
     id: TypeId,
     pub fields: Fields,
-    pub encode: fn(&Erased, Shape, &mut Vec<u8>) -> FieldMask,
+    pub encode: Encode,
     pub decode: fn(&[u8], Shape) -> Erased,
 }
+
+type Encode = fn(&Erased, Shape, &dyn Fn(Entity) -> bool, &mut Vec<u8>) -> FieldMask;
 
 pub(crate) struct Component {
     pub fields: Fields,
@@ -95,8 +100,14 @@ impl Schema {
 
     pub(crate) fn of<G: Game>() -> Self {
         let input = Fields::of::<G::Input>();
-        let mut schema =
-            Self { components: Vec::new(), ids: Map::default(), effects: Vec::new(), input };
+        let mut schema = Self {
+            components: Vec::new(),
+            ids: Map::default(),
+            effects: Vec::new(),
+            positioned: Vec::new(),
+            referring: Vec::new(),
+            input,
+        };
         builtin::register(&mut schema);
         G::schema(&mut schema);
         // Both sides must number the replicated components alike, whatever others they add.
@@ -106,6 +117,16 @@ impl Schema {
             *id = order.iter().take_while(|(old, _)| old != id).count();
         }
         schema.components.extend(order.into_iter().map(|(_, component)| component));
+
+        let having = |test: fn(&FieldInfo) -> bool| -> Vec<_> {
+            schema
+                .replicated()
+                .filter(|(_, fields)| fields.mask(test) != 0)
+                .map(|(id, _)| id)
+                .collect()
+        };
+        (schema.positioned, schema.referring) =
+            (having(|field| field.policy.position), having(|field| field.shape.refers));
 
         let (name, numbers) = (schema.input.name, schema.input_lanes());
         assert!(

@@ -1,7 +1,7 @@
 //! One tick's access to the world, apart from the game's own types.
 
 use super::borrowed::{Borrowed, Write};
-use super::builtin::{GUEST, Guest, PARENT, Parent};
+use super::builtin::{GUEST, Guest};
 use super::random::Key;
 use super::rewind::Past;
 use super::{AnyColumn, Column, ComponentId, Emitted, Entity, Map, PlayerId, Towards, World};
@@ -17,6 +17,9 @@ pub(crate) trait Remote {
     fn row(&self, entity: Entity, component: ComponentId, tick: Tick) -> Option<Rows<'_>>;
 
     fn column(&self, component: ComponentId, tick: Tick) -> &dyn AnyColumn;
+
+    /// The order and id of each child, ascending.
+    fn links(&self, parent: Entity, tick: Tick) -> Vec<(u32, Entity)>;
 
     /// The two rows that the view blends at `time`.
     fn sample(
@@ -40,6 +43,7 @@ pub(crate) struct Journal {
     pub rate: TickRate,
     /// Counts the ids that no cause makes.
     pub last_id: Cell<u64>,
+    last_effect: Cell<u64>,
     /// This tick's presses: whose, their stamp, and the time that their player was shown.
     pub presses: RefCell<Vec<(PlayerId, Tick, Moment)>>,
     /// By cause and kind, how many ids it has made by this point in the tick.
@@ -52,8 +56,8 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub fn new(terms: Terms, rate: TickRate) -> Self {
-        let (last_id, presses, counts, effects, entities) = Default::default();
-        Self { terms, rate, last_id, presses, counts, effects, entities }
+        let (last_id, last_effect, presses, counts, effects, entities) = Default::default();
+        Self { terms, rate, last_id, last_effect, presses, counts, effects, entities }
     }
 
     pub fn end_tick(&self) {
@@ -92,6 +96,11 @@ impl<'a> Scope<'a> {
             Role::Server { .. } => None,
             Role::Client(guess) => Some(guess),
         }
+    }
+
+    /// An edit acts on what the view shows, which need not exist at the predicted tick.
+    pub(super) fn is_editing(&self) -> bool {
+        self.guess().is_some_and(|guess| guess.editing)
     }
 
     pub(super) fn exists(&self, entity: Entity) -> bool {
@@ -147,12 +156,8 @@ impl<'a> Scope<'a> {
     pub(super) fn links(&self, parent: Entity) -> Vec<(u32, Entity)> {
         let mut links = self.world.links(parent);
         if let Some(guess) = self.guess() {
-            let remote = guess.remote.column(PARENT, self.tick).column::<Parent>();
-            let all = remote.chunks().flat_map(|(ids, rows)| ids.iter().zip(rows));
-            let children = all.filter(|&(&id, it)| {
-                it.entity == parent && !self.world.contains(id) && self.exists(id)
-            });
-            links.extend(children.map(|(&id, it)| (it.order, id)));
+            let remote = guess.remote.links(parent, self.tick).into_iter();
+            links.extend(remote.filter(|&(_, id)| !self.world.contains(id) && self.exists(id)));
             links.sort_unstable();
         }
         links
@@ -174,6 +179,15 @@ impl<'a> Scope<'a> {
             self.journal.entities.borrow_mut().extend(self.guess().map(|_| entity));
             doomed.extend(self.links(entity).into_iter().map(|(_, child)| child));
         }
+    }
+
+    /// Effects count apart from entities, so that an entity's id says nothing about them.
+    pub(super) fn next_effect_id(&self) -> Option<Entity> {
+        if self.guess().is_some() {
+            return self.next_id();
+        }
+        self.journal.last_effect.set(self.journal.last_effect.get() + 1);
+        Some(Entity::from_bits(self.journal.last_effect.get()))
     }
 
     /// A new id that no cause makes: the server's next, or a client-only one.

@@ -75,6 +75,7 @@ pub(crate) struct Truth<'a> {
     pub column: &'a dyn AnyColumn,
     pub fields: FieldMask,
     pub precision: Precision,
+    pub hidden: &'a dyn Fn(Entity) -> bool,
 }
 
 #[derive(Default)]
@@ -291,6 +292,7 @@ impl<T: State> AnyShown for Shown<T> {
 
     fn difference(&self, entity: Entity, truth: Truth<'_>) -> Option<FieldMask> {
         let (shown, exact) = (self.get(entity)?, truth.column.typed::<T>().get(entity)?);
+        let exact = exact.veiled(|id| (truth.hidden)(Entity::from_bits(id)));
         let mut expected = exact.clone();
         expected.round(truth.precision);
         Some(shown.mismatch(&expected) & shown.mismatch(&exact) & truth.fields)

@@ -2,7 +2,9 @@
 
 use super::builtin::{ALIVE, OWNER, Owner, Parent};
 use super::ids::Ids;
-use super::{Bundle, Cause, Caused, Entity, EntityMut, Game, PlayerId, Random, Role, Scope};
+use super::{
+    Bundle, Cause, Caused, Entity, EntityMut, Game, PlayerId, Random, Role, Scope, Viewpoint,
+};
 use crate::field::{Effect, Pressed, RecordOps, State};
 use crate::time::{Moment, Tick, Timer};
 
@@ -201,18 +203,18 @@ impl<'a, G: Game> Sim<'a, G> {
     /// If `T` has no `rewind` field, or the press is not one of this tick.
     #[track_caller]
     pub fn seen<T: State>(&self, press: Pressed, entity: Entity) -> Option<T> {
-        self.scope.rewinder(self.viewpoint::<T>(press))(entity, self.get(entity)?)
+        self.scope.rewinder(self.vantage::<T>(press))(entity, self.get(entity)?)
     }
 
     /// Like [`Self::seen`], for all components of a type.
     #[track_caller]
     pub fn iter_seen<T: State>(&self, press: Pressed) -> impl Iterator<Item = (Entity, T)> {
-        let mut rewind = self.scope.rewinder(self.viewpoint::<T>(press));
+        let mut rewind = self.scope.rewinder(self.vantage::<T>(press));
         self.iter().filter_map(move |(entity, value)| Some((entity, rewind(entity, value)?)))
     }
 
     #[track_caller]
-    fn viewpoint<T: State>(&self, Pressed(press): Pressed) -> (PlayerId, Moment) {
+    fn vantage<T: State>(&self, Pressed(press): Pressed) -> (PlayerId, Moment) {
         let marked = T::mask(|policy, _, _| policy.rewind) != 0;
         assert!(marked, "`{}` has nothing to rewind: add `#[net(rewind)]` to a field", T::NAME);
         (PlayerId(press.player), self.scope.seen_at(press))
@@ -261,16 +263,26 @@ impl<'a, G: Game> Sim<'a, G> {
         }
     }
 
-    /// Sends an effect that no client predicts. In a client's `tick` it does nothing.
+    /// Sends an effect to all clients, none of which predicts it. In a client's `tick` it does nothing.
     #[track_caller]
     pub fn emit(&self, effect: impl Effect) {
-        self.scope.emit(self.scope.next_id(), effect);
+        self.scope.emit(self.scope.next_effect_id(), Vec::new(), effect);
     }
 
     /// On the server, random numbers that no client can work out. On a client, `None`.
     pub fn secret_random(&self) -> Option<Random> {
         let Role::Server { secret, draws, .. } = self.scope.role else { return None };
         Some(Random::new(secret, draws.replace(draws.get() + 1)))
+    }
+
+    /// On the server, sets what a player sees of the entities that are in rooms or visible nearby.
+    pub fn set_viewpoint(&self, player: PlayerId, viewpoint: Viewpoint) {
+        self.entity(Entity::seat(player)).insert(viewpoint);
+    }
+
+    /// On the server, a player's viewpoint.
+    pub fn viewpoint(&self, player: PlayerId) -> Viewpoint {
+        self.get(Entity::seat(player)).unwrap_or_default()
     }
 
     /// Removes an entity and its descendants. A client predicts this for any entity, and it comes

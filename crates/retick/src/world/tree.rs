@@ -27,7 +27,7 @@ impl World {
     }
 
     /// The order and id of each child, ascending.
-    pub(super) fn links(&self, parent: Entity) -> Vec<(u32, Entity)> {
+    pub(crate) fn links(&self, parent: Entity) -> Vec<(u32, Entity)> {
         if self.columns[PARENT].ids().len() == 0 {
             return Vec::new();
         }
@@ -45,8 +45,8 @@ impl World {
     }
 
     /// Call it after writing to the column of parents in any other way than [`Self::set_parent`].
-    pub(crate) fn forget_children(&mut self) {
-        self.tree = Index::default();
+    pub(crate) fn forget_children(&self) {
+        self.tree.0.take();
     }
 
     pub(super) fn set_parent(&self, child: Entity, parent: Option<Parent>) {
@@ -87,7 +87,7 @@ impl World {
     }
 
     /// Gives the entity the components that it has in `source`.
-    pub(crate) fn revive(&mut self, entity: Entity, source: &Self) {
+    pub(crate) fn revive(&self, entity: Entity, source: &Self) {
         for (ours, theirs) in self.columns.iter().zip(&source.columns) {
             ours.copy_row(entity, &**theirs);
         }

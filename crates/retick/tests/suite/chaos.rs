@@ -19,7 +19,7 @@ fn meddle(sim: &Sim<Toy>, rng: &mut Rng, press: Option<Pressed>, players: &[Play
     let cause = press.map_or(Cause::from(other), Cause::from);
     let modes =
         [Predictors::Owner, Predictors::OnRequest, Predictors::Everyone, Predictors::Nobody];
-    match rng.u32(..24) {
+    match rng.u32(..30) {
         0 | 1 => _ = sim.spawn(body(rng.f32())),
         2 | 3 => _ = sim.cause(cause).spawn((body(rng.f32()), health(100))),
         4 => _ = sim.cause(entity).spawn(body(rng.f32())).child_of(entity),
@@ -45,6 +45,13 @@ fn meddle(sim: &Sim<Toy>, rng: &mut Rng, press: Option<Pressed>, players: &[Play
             })
         }
         20 => sim.cause(cause).emit(Bang(0)),
+        21 => _ = it.hide_from(player),
+        22 => _ = it.show_to(player),
+        23 => _ = it.set_room(rng.bool().then(|| rng.u32(..2))),
+        24 => sim
+            .set_viewpoint(player, Viewpoint { rooms: vec![rng.u32(..2)], ..Viewpoint::default() }),
+        25 => _ = it.set_priority([Priority::Always, Priority::Weight(2)][rng.usize(..2)]),
+        26 => _ = it.send_with(other),
         _ => _ = sim.update(entity, |body: &mut Body| body.x += rng.f32()),
     }
 }
@@ -86,7 +93,8 @@ impl Lives {
     fn is_legal(&mut self, event: &Event) -> bool {
         match event {
             Event::Appeared(entity, arrival) => {
-                self.gone.remove(entity).is_some() == (*arrival == Arrival::Returned)
+                let had_ended = self.gone.remove(entity).is_some_and(|why| why != Departure::Hidden);
+                had_ended == (*arrival == Arrival::Returned)
                     && self.present.insert(*entity)
             }
             Event::Left(entity, why) => {
@@ -123,6 +131,8 @@ fn play(seed: u64) -> Result<(), String> {
     });
     let config = ServerConfig {
         partial_snapshots: seed.is_multiple_of(5).then(|| rng.usize(1..=64)),
+        budget_bytes: (seed % 4 == 1).then(|| rng.usize(100..1_000)),
+        ticks_per_snapshot: if seed % 7 == 2 { 3 } else { 1 },
         ..ServerConfig::default()
     };
     let mut lab = Lab::with_config(game.clone(), config, random_link(&mut rng), seed);

@@ -161,3 +161,18 @@ fn a_press_from_outside_its_tick_says_what_to_write() {
     Server::new(Toy::new())
         .edit(|sim| sim.cause(Press::when(true).pressed().unwrap()).emit(Bang(0)));
 }
+
+#[test]
+fn keys_keep_a_surprise_from_confirming_a_guess() {
+    let game = Toy::with(|sim| {
+        sim.each(|trapped, _: &mut Mark| sim.cause(trapped).keyed(1).emit(Bang(2)));
+        sim.each(|trapped, _: &mut Mark| _ = sim.entity(trapped).remove::<Mark>());
+        each_shot(sim, |_, shooter| sim.cause(shooter).emit(Bang(1)));
+    });
+    let (mut lab, [player]) = settled(game, Link::rtt_ms(150), 1);
+    let figure = lab.figure(player);
+    lab.tap(player, fire());
+    lab.server_mut().edit(|sim| _ = sim.entity(figure).insert(Mark(0)));
+    lab.run(90);
+    assert_eq!(story(&mut lab, player), ["guess 1", "bang 2", "confirmed"]);
+}

@@ -182,3 +182,26 @@ fn a_client_joins_into_another_level_and_is_refused_with_other_data() {
     );
     assert!(lab.client(menu).is_playing() && lab.server().players().eq([menu]));
 }
+
+#[test]
+fn a_bots_press_stays_in_its_level() {
+    let (mut lab, []) = settled(Toy::new(), Link::rtt_ms(50), 1);
+    let (bot, mut shot) = (lab.server_mut().add_bot(), Some(fire()));
+    lab.server_mut()
+        .on_tick(move |_, bots| shot.take().into_iter().for_each(|it| bots.drive(bot, it)));
+    lab.run(3);
+    assert_eq!(lab.truth::<Tally>(lab.figure(bot)).shots, 1);
+    lab.server_mut().change_level(Toy::new());
+    lab.run(5);
+    assert_eq!(lab.truth::<Tally>(lab.figure(bot)).shots, 0);
+}
+
+#[test]
+fn a_player_who_leaves_takes_no_passenger_along() {
+    let (mut lab, [driver, passenger]) = settled(Toy::new(), Link::rtt_ms(50), 1);
+    let (car, rider) = (lab.figure(driver), lab.figure(passenger));
+    lab.server_mut().edit(|sim| _ = sim.entity(rider).child_of(car));
+    lab.kill(driver);
+    lab.settle().unwrap();
+    assert!(!lab.server().world().contains(car) && lab.server().world().contains(rider));
+}

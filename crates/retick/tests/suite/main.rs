@@ -1,5 +1,6 @@
 //! retick as its users see it: through the public API, over faulty links.
 
+mod budgets;
 mod chaos;
 mod clock;
 mod collections;
@@ -19,6 +20,7 @@ mod sim;
 mod spawns;
 mod structure;
 mod toy;
+mod visibility;
 
 #[test]
 fn misuse_is_a_compile_error_that_says_what_to_write() {

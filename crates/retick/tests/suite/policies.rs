@@ -168,3 +168,23 @@ fn the_camera_can_turn_at_frame_rate() {
         });
     }
 }
+
+#[test]
+fn a_never_rollback_field_does_not_bounce_when_its_press_is_late() {
+    let game =
+        Toy::on_fire(|sim, _, shooter| _ = sim.update(shooter, |it: &mut Health| it.flinches += 1));
+    let (mut lab, [player]) = settled(game, Link::rtt_ms(150), 1);
+    let figure = lab.figure(player);
+    lab.server_mut().edit(|sim| _ = sim.entity(figure).insert(health(1)));
+    lab.run(60);
+    lab.tap(player, fire());
+    lab.blackout(true, 2);
+    for tick in 0..80 {
+        if tick < 15 {
+            lab.blackout(true, 1)
+        } else {
+            lab.run(1)
+        }
+        assert_eq!(lab.shown::<Health>(player, figure).unwrap().flinches, 1, "{tick}");
+    }
+}

@@ -116,7 +116,8 @@ fn a_resting_world_costs_the_same_whatever_its_size() {
 
 #[test]
 fn a_link_that_is_too_narrow_still_ends_right() {
-    let mut lab = Lab::new(Toy::new(), Link::rtt_ms(80).bandwidth_kbps(64), 1);
+    let config = ServerConfig { adaptive_budget: false, ..ServerConfig::default() };
+    let mut lab = Lab::with_config(Toy::new(), config, Link::rtt_ms(80).bandwidth_kbps(64), 1);
     let player = lab.join();
     let mut rng = fastrand::Rng::with_seed(1);
     let entities: Vec<_> = (0..300).map(|_| lab.spawn(Body::default())).collect();

@@ -257,3 +257,65 @@ fn secret_numbers_exist_only_on_the_server_and_differ_between_matches() {
     assert!((900..1_100).contains(&(0..4_000).filter(|_| random.chance(0.25)).count()));
     assert!((0..1_000).all(|_| (-2.0..3.0).contains(&random.within(-2.0..3.0))));
 }
+
+#[test]
+fn what_a_client_hangs_on_its_predicted_spawn_survives_a_late_press() {
+    let game = Toy::on_fire(|sim, press, _| _ = sim.cause(press).spawn(Mark(1)));
+    for wait in 1..=3 {
+        let (mut lab, [player]) = settled(game.clone(), Link::rtt_ms(150), 1);
+        lab.tap(player, fire());
+        lab.blackout(true, wait);
+        let Some(shot) = lab.client(player).view().iter::<Mark>().map(|it| it.0).next() else {
+            assert_eq!(wait, 1);
+            continue;
+        };
+        let dress = move |sim: &Sim<Toy>| {
+            sim.spawn(Glow(8)).child_of(sim.entity(shot).insert(Glow(7)).id()).id()
+        };
+        let trail = lab.client_mut(player).edit(dress).unwrap();
+        lab.blackout(true, 8);
+        lab.run(60);
+        assert_eq!(story(&mut lab, player), ["appeared Predicted"; 2]);
+        assert_eq!(lab.shown(player, shot), Some(Glow(7)));
+        assert_eq!(lab.client(player).view().parent(trail), Some(shot));
+    }
+}
+
+#[test]
+fn what_a_client_hangs_on_a_short_lived_entity_lasts_just_as_long() {
+    for life in [2, 3, 5, 20] {
+        let (mut lab, [player]) = settled(Toy::new(), Link::rtt_ms(150).jitter_ms(40), 1);
+        let (spark, end) = (lab.spawn(Mark(1)), lab.server().tick() + 1 + life);
+        lab.server_mut().schedule(end, move |sim| sim.despawn(spark));
+        assert!((0..60).any(|_| {
+            lab.run(1);
+            lab.client(player).view().contains(spark)
+        }));
+        let dress = move |sim: &Sim<Toy>| {
+            sim.spawn(Glow(8)).child_of(sim.entity(spark).insert(Glow(7)).id()).id()
+        };
+        let trail = lab.client_mut(player).edit(dress).unwrap();
+        for _ in 0..60 {
+            lab.run(1);
+            let view = lab.client(player).view();
+            assert_eq!(view.get::<Glow>(spark).is_some(), view.contains(spark), "{life}");
+        }
+        assert!(!lab.client(player).view().contains(trail));
+    }
+}
+
+#[test]
+fn an_entity_that_a_client_has_killed_unseen_never_shows_the_guessed_value() {
+    let game = Toy::with(|sim| {
+        for (foe, _) in sim.iter::<Health>().filter(|_| sim.tick().0 % 12 == 0) {
+            sim.update(foe, |health: &mut Health| health.points = 0);
+            sim.despawn(foe);
+        }
+    });
+    let (mut lab, [player]) = settled(game, Link::rtt_ms(40).jitter_ms(30), 1);
+    for _ in 0..300 {
+        lab.spawn(health(4));
+        lab.run(1);
+        assert!(lab.client(player).view().iter::<Health>().all(|(_, it)| it.points == 4));
+    }
+}

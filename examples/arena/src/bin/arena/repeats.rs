@@ -4,7 +4,7 @@
 //! notice a prediction and its confirmation arriving as two things.
 
 use arena::state::{Blast, Projectile, Shot, ShotId};
-use retick::{Arrival, EffectId, Entity, Event, Tick, View};
+use retick::{Arrival, Departure, EffectId, Entity, Event, Tick, View};
 use std::collections::HashMap;
 
 /// Far longer than any rollback.
@@ -42,6 +42,9 @@ impl Repeats {
                         .map(|it| Thing::Projectile(it.shot, it.index));
                     let thing = projectile.unwrap_or(Thing::OtherEntity(*entity));
                     self.spawns += u64::from(self.seen.insert(thing, now).is_some());
+                }
+                Event::Left(entity, Departure::Hidden) => {
+                    _ = self.seen.remove(&Thing::OtherEntity(*entity))
                 }
                 Event::Effect(effect) => {
                     let shot = effect.get::<Shot>().map(|shot| Thing::Shot(shot.id));

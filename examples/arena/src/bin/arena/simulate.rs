@@ -5,7 +5,7 @@ use anyhow::Result;
 use arena::bot::Bot;
 use arena::game::Arena;
 use clap::value_parser;
-use retick::limits::{MAX_START_TICK, MAX_TICK_RATE};
+use retick::limits::{MAX_START_TICK, MAX_TICK_RATE, MIN_BUDGET_BYTES};
 use retick::{Client, ServerConfig, Tick};
 use retick_lab::{Lab, Link};
 use std::io::Write;
@@ -50,6 +50,9 @@ pub struct Options {
     /// Every 1,000 ticks, the server stands still for this long.
     #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(..=3_600_000))]
     stall_server_ms: u64,
+    /// The most bytes that a client gets for each tick. Without it, as many as its link carries.
+    #[arg(long, value_parser = value_parser!(u32).range(MIN_BUDGET_BYTES as i64..=1 << 30))]
+    budget_bytes: Option<u32>,
     /// The server's tick before the first.
     #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(..=MAX_START_TICK))]
     start_tick: u64,
@@ -85,6 +88,7 @@ pub fn play(options: &Options) -> Result<()> {
     let config = ServerConfig {
         tick_rate: options.tick_rate,
         start_tick: Tick(options.start_tick),
+        budget_bytes: options.budget_bytes.map(|bytes| bytes as usize),
         ..ServerConfig::default()
     };
     let link = Link::rtt_ms(options.rtt_ms)

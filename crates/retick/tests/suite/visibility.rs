@@ -1,0 +1,180 @@
+//! Who gets to know of an entity.
+
+use crate::toy::*;
+use retick::*;
+use retick_lab::{Lab, Link};
+
+#[derive(State, Clone, Default, Debug, PartialEq)]
+struct Place(#[net(step = 0.01, position)] [f32; 2]);
+
+#[derive(State, Clone, Default, Debug, PartialEq)]
+struct Hand {
+    count: u32,
+    #[net(to = owner)]
+    cards: u32,
+    target: Entity,
+}
+
+#[derive(Clone)]
+struct Map;
+
+impl Game for Map {
+    type Input = ();
+
+    fn schema(schema: &mut Schema) {
+        schema.state::<Place>().state::<Hand>().effect::<Bang>();
+    }
+
+    fn tick(&self, _: &Sim<Self>) {}
+}
+
+fn two_players(seed: u64) -> (Lab<Map>, [PlayerId; 2]) {
+    let mut lab = Lab::new(Map, rough(), seed);
+    let players = [lab.join(), lab.join()];
+    lab.run(60);
+    (lab, players)
+}
+
+fn look_from(lab: &mut Lab<Map>, player: PlayerId, x: f32, rooms: &[u32]) {
+    let (focus, rooms) = (Focus::Point([x, 0.0, 0.0]), rooms.to_vec());
+    let viewpoint = Viewpoint { focus, sight: 10.0, attention: 0.0, rooms };
+    lab.server_mut().edit(|sim| sim.set_viewpoint(player, viewpoint));
+}
+
+/// Whether each player has the entity, a second from now.
+fn seen(lab: &mut Lab<Map>, entity: Entity) -> Vec<bool> {
+    lab.run(60);
+    lab.players().into_iter().map(|player| lab.client(player).view().contains(entity)).collect()
+}
+
+#[test]
+fn a_hidden_entity_leaves_with_its_children_and_returns_as_it_is_by_then() {
+    let (mut lab, [player, _]) = two_players(1);
+    let parent = lab.spawn(Hand::default());
+    let child = lab.server_mut().edit(|sim| sim.spawn(Hand::default()).child_of(parent).id());
+    let watcher = lab.spawn(Hand { target: child, ..Hand::default() });
+    assert_eq!(seen(&mut lab, child), [true, true]);
+    lab.take_events(player);
+
+    lab.server_mut().edit(|sim| _ = sim.entity(parent).hide_from(player));
+    assert_eq!(seen(&mut lab, child), [false, true]);
+    let events = lab.take_events(player);
+    assert!([parent, child].iter().all(|&it| events.contains(&Event::Left(it, Departure::Hidden))));
+    assert_eq!(lab.shown::<Hand>(player, watcher).unwrap().target, Entity::NONE);
+
+    lab.set(child, |hand: &mut Hand| hand.count = 7);
+    lab.server_mut().edit(|sim| _ = sim.entity(parent).show_to(player));
+    assert_eq!(seen(&mut lab, child), [true, true]);
+    assert_eq!(lab.shown::<Hand>(player, child).unwrap().count, 7);
+    assert_eq!(lab.shown::<Hand>(player, watcher).unwrap().target, child);
+
+    lab.take_events(player);
+    lab.server_mut().edit(|sim| sim.despawn(child));
+    lab.settle().unwrap();
+    assert_eq!(lab.take_events(player), [Event::Left(child, Departure::Despawned)]);
+}
+
+#[test]
+fn an_entity_that_was_predicted_is_so_again_when_it_returns() {
+    let (mut lab, [player, _]) = two_players(2);
+    let own = lab.server_mut().edit(|sim| sim.spawn(Hand::default()).owned_by(player).id());
+    lab.run(60);
+    lab.server_mut().edit(|sim| _ = sim.entity(own).hide_from(player));
+    assert_eq!(seen(&mut lab, own), [false, true]);
+    lab.server_mut().edit(|sim| _ = sim.entity(own).show_to(player));
+    assert_eq!(seen(&mut lab, own), [true, true]);
+    assert!(lab.client(player).view().is_predicted(own));
+}
+
+#[test]
+fn a_room_is_seen_by_those_who_look_into_it() {
+    let (mut lab, [first, second]) = two_players(3);
+    let entity = lab.server_mut().edit(|sim| sim.spawn(Hand::default()).set_room(Some(4)).id());
+    assert_eq!(seen(&mut lab, entity), [false, false]);
+    look_from(&mut lab, first, 0.0, &[4]);
+    look_from(&mut lab, second, 0.0, &[5]);
+    assert_eq!(seen(&mut lab, entity), [true, false]);
+    lab.server_mut().edit(|sim| _ = sim.entity(entity).set_room(Some(5)));
+    assert_eq!(seen(&mut lab, entity), [false, true]);
+    lab.server_mut().edit(|sim| _ = sim.entity(entity).set_room(None));
+    assert_eq!(seen(&mut lab, entity), [true, true]);
+}
+
+#[test]
+fn an_entity_on_the_edge_of_sight_does_not_flicker() {
+    let (mut lab, [near, far]) = two_players(4);
+    look_from(&mut lab, near, 0.0, &[]);
+    look_from(&mut lab, far, -500.0, &[]);
+    let entity =
+        lab.server_mut().edit(|sim| sim.spawn(Place([10.5, 0.0])).visible_nearby(true).id());
+    for (x, shown) in [(10.5, false), (9.9, true), (10.9, true), (11.1, false), (10.1, false)] {
+        lab.set(entity, |place: &mut Place| place.0[0] = x);
+        assert_eq!(seen(&mut lab, entity), [shown, false], "at {x}");
+    }
+    look_from(&mut lab, far, 15.0, &[]);
+    assert_eq!(seen(&mut lab, entity), [false, true]);
+}
+
+/// All that one client is sent, in a game whose secrets `secret` decides.
+fn overheard(secret: u32) -> Vec<Vec<u8>> {
+    let config = ServerConfig { seed: Some(1), ..ServerConfig::default() };
+    let mut lab = Lab::with_config(Map, config, Link::rtt_ms(80), 1);
+    let (spy, other) = (lab.join(), lab.join());
+    let (packets, tap) = log();
+    lab.intercept(move |packet| {
+        tap.borrow_mut()
+            .extend((packet.player == spy && !packet.to_server).then(|| packet.bytes.clone()));
+        true
+    });
+    look_from(&mut lab, spy, 0.0, &[1]);
+    look_from(&mut lab, other, 100.0, &[2]);
+    let (open, hidden) = lab.server_mut().edit(|sim| {
+        let spawn = |x| sim.spawn((Place([x, 0.0]), Hand::default()));
+        let hidden = [
+            spawn(0.0).hide_from(spy),
+            spawn(0.0).set_room(Some(2)),
+            spawn(99.0).visible_nearby(true),
+        ];
+        let open = [
+            spawn(0.0).owned_by(other),
+            spawn(1.0).visible_nearby(true),
+            spawn(2.0).set_room(Some(1)),
+        ];
+        (open.map(EntityMut::id), hidden.map(EntityMut::id))
+    });
+    let mut rng = fastrand::Rng::with_seed(secret.into());
+    for tick in 0..200 {
+        lab.server_mut().edit(|sim| {
+            for entity in open {
+                sim.update(entity, |(place, hand): &mut (Place, Hand)| {
+                    place.0[1] += 0.01;
+                    *hand = Hand {
+                        count: tick / 9,
+                        cards: rng.u32(..),
+                        target: hidden[rng.usize(..3)],
+                    };
+                });
+            }
+            for entity in hidden.into_iter().filter(|&it| sim.exists(it) && secret > 0) {
+                sim.update(entity, |place: &mut Place| place.0[1] = rng.f32() * 5.0);
+                sim.cause(entity).emit(Bang(rng.i32(..)));
+                if tick == 50 * secret {
+                    sim.despawn(entity);
+                }
+            }
+        });
+        lab.run(1);
+    }
+    assert_eq!(lab.shown::<Hand>(spy, open[1]).map(|hand| hand.count > 0), Some(true));
+    packets.take()
+}
+
+#[test]
+fn what_a_client_must_not_know_changes_no_byte_that_it_gets() {
+    let quiet = overheard(0);
+    assert!(quiet.len() >= 200);
+    for secret in 1..=3 {
+        let differing = overheard(secret).iter().zip(&quiet).position(|(a, b)| a != b);
+        assert_eq!(differing, None, "the first packet that differs, with secret {secret}");
+    }
+}
