@@ -102,6 +102,7 @@ impl<G: Game> Authority<G> {
         // Another key gives each cause other ids.
         self.journal.terms.key = self.journal.terms.key.derive(0);
         self.journal.effects.get_mut().clear();
+        self.journal.has_secrets.set(false);
         self.commands.clear();
         self.start();
     }

@@ -22,6 +22,9 @@ use crate::world::{Entity, PlayerId, Priority, Schema};
 use std::ops::Range;
 use std::time::Duration;
 
+/// Effects and departures are never held back, but they leave this much of the budget to state.
+const MIN_STATE_SHARE: f64 = 0.25;
+
 /// What the snapshots of one tick have in common.
 pub(super) struct Round<'a> {
     pub publisher: &'a mut Publisher,
@@ -157,7 +160,8 @@ impl Feed {
             .then(|| self.congestion.rate / f64::from(round.config.tick_rate));
         self.budget = rate.unwrap_or(f64::MAX / 1e6).min(cap.map_or(f64::MAX, |cap| cap as f64));
         let budget = self.budget * round.ticks as f64;
-        let left = self.choose(round, (budget - self.overhead - self.overrun).max(0.0));
+        let for_state = (budget - self.overhead - self.overrun).max(MIN_STATE_SHARE * budget);
+        let left = self.choose(round, for_state);
         let (starved_ticks, joining) = self.survey(round);
 
         let in_bulk = self.in_flight.bulk.len();
@@ -285,6 +289,7 @@ impl Feed {
             player: self.player,
             bytes: 0,
         };
+        self.bits.resize(schema.components.len(), 0);
         let mut writer = Writer {
             blocks,
             schema,
@@ -334,7 +339,7 @@ struct Writer<'a> {
     schema: &'a Schema,
     tick: Tick,
     subscriptions: &'a mut Subscriptions,
-    bits: &'a mut Vec<u64>,
+    bits: &'a mut [u64],
     /// The bytes of the segments that went into datagrams.
     paid: u64,
 }
@@ -350,7 +355,6 @@ impl Writer<'_> {
                 subscription.acknowledged,
                 (self.schema, self.tick),
             );
-            self.bits.resize(self.schema.components.len(), 0);
             costs
                 .iter()
                 .for_each(|&(component, bits)| self.bits[component as usize] += u64::from(bits));

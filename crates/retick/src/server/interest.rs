@@ -124,6 +124,9 @@ impl Interest {
             };
             let [low, high] =
                 [-1.0, 1.0].map(|side| self.cell(at.map(|along| along + side * reach(viewpoint))));
+            // At the ends of the range of floats, the sum above can overflow.
+            let high: [_; 3] =
+                std::array::from_fn(|axis| high[axis].min(low[axis].saturating_add(2)));
             for (x, y) in (low[0]..=high[0]).flat_map(|x| (low[1]..=high[1]).map(move |y| (x, y))) {
                 (low[2]..=high[2]).for_each(|z| cells.entry([x, y, z]).or_default().push(eye));
             }
@@ -192,6 +195,9 @@ impl Interest {
 
     /// Who gets through a screen.
     pub fn sight(&self, screen: &Screen) -> Sight {
+        if screen.is_closed {
+            return Sight::nobody();
+        }
         let near = screen.near.iter().map(|&(entity, position)| {
             self.watchers.get(entity).cloned().unwrap_or_else(|| {
                 let mut watchers = Watchers::new();

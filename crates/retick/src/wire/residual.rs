@@ -4,9 +4,11 @@
 //! 0                          every value equals the plain guess
 //! 1 guess:1 width:5 values   each residual in `width` bits
 //! 1 guess:1 SPLIT low:5 high:5 outliers values outlier-values
+//! 1 guess:1 width:5 spread:1 values     in a short lane: each one's own length, and its bits
 //! ```
 //!
-//! The split form keeps one teleport, or one changed row, from widening all the others.
+//! The split form keeps one teleport, or one changed row, from widening all the others. A short lane
+//! cannot pay for that form, and has the time for one value after another.
 
 use super::bits::{BitReader, BitWriter, WORD_BITS, bit_length, ones};
 use super::{Dropped, require};
@@ -31,6 +33,8 @@ pub(super) const REACH_ONE: u64 = 1 << REACH_BITS;
 /// Width codes. Those below `FULL` are the width itself.
 const FULL: u32 = 30;
 const SPLIT: u32 = 31;
+
+const SHORT_LANE: std::ops::RangeInclusive<usize> = 3..=10;
 
 #[inline(always)]
 fn extend(base: i32, older: i32, reach: i32) -> i32 {
@@ -103,6 +107,9 @@ pub(super) fn write(out: &mut BitWriter<'_>, values: &[i32], guess: Guess<'_>) {
 
 #[inline]
 fn write_residuals(out: &mut BitWriter<'_>, residuals: &mut [u32], size: Size) {
+    if SHORT_LANE.contains(&residuals.len()) {
+        return write_short(out, residuals, size.width);
+    }
     let count = residuals.len() as u32;
     // Evenly spread residuals average two bits below the widest, and a split cannot gain.
     let skewed = size.width * count > size.total + 3 * count + 16 || size.total < count / 4;
@@ -114,6 +121,36 @@ fn write_residuals(out: &mut BitWriter<'_>, residuals: &mut [u32], size: Size) {
             pack(out, residuals, width_of(code));
         }
     }
+}
+
+/// A value's length is sent as how far it falls short of `width`: in unary, except for the low two
+/// bits if the lengths are spread out. Its top bit goes without saying.
+fn write_short(out: &mut BitWriter<'_>, residuals: &[u32], width: u32) {
+    let width = width.max(1);
+    let shortfall = |residual: &u32| width - bit_length((*residual).into());
+    let cost =
+        |spread: &u32| residuals.iter().map(|it| (shortfall(it) >> spread) + spread).sum::<u32>();
+    let spread = [0, 2].into_iter().min_by_key(cost).unwrap_or(0);
+    out.put(((width - 1) | spread << 4).into(), 6);
+    for residual in residuals {
+        let (short, unary) = (shortfall(residual), shortfall(residual) >> spread);
+        out.put((1 | (u64::from(short) & ones(spread)) << 1) << unary, unary + 1 + spread);
+        let bits = (width - short).saturating_sub(1);
+        out.put(u64::from(*residual) & ones(bits), bits);
+    }
+}
+
+fn read_short(from: &mut BitReader<'_>, residuals: &mut [u32]) -> Result<(), Dropped> {
+    let (width, spread) = (from.take(5) as u32 + 1, 2 * from.take(1) as u32);
+    for residual in residuals {
+        let unary = (0..=width).find(|_| from.flag()).unwrap_or(width + 1);
+        let short = unary << spread | from.take(spread) as u32;
+        require(short <= width, "a residual has a negative length")?;
+        if let Some(bits) = (width - short).checked_sub(1) {
+            *residual = 1 << bits | from.take(bits) as u32;
+        }
+    }
+    Ok(())
 }
 
 fn width_of(code: u32) -> u32 {
@@ -162,9 +199,10 @@ pub(super) fn read(
     let clever = from.flag();
     let mut residuals = [0; ROWS];
     let residuals = &mut residuals[..values.len()];
-    match from.take(5) as u32 {
-        SPLIT => read_split(from, residuals)?,
-        code => unpack(from, residuals, width_of(code)),
+    match (!SHORT_LANE.contains(&residuals.len())).then(|| from.take(5) as u32) {
+        None => read_short(from, residuals)?,
+        Some(SPLIT) => read_split(from, residuals)?,
+        Some(code) => unpack(from, residuals, width_of(code)),
     }
     let lane = values.iter_mut().zip(&*residuals);
     match guess {

@@ -200,15 +200,6 @@ impl<'a> Caused<'a> {
 }
 
 impl Scope<'_> {
-    fn is_screened(&self) -> bool {
-        self.guess().is_none() && (self.world.has_screens() || self.previous.has_screens())
-    }
-
-    /// That of an entity that may have been despawned in this tick.
-    fn screen(&self, entity: Entity) -> Screen {
-        if self.world.contains(entity) { self.world } else { self.previous }.screen(entity)
-    }
-
     #[track_caller]
     pub(super) fn emit<E: Effect>(&self, id: Option<Entity>, causes: Vec<Screen>, mut effect: E) {
         let (kind, mut targets) = (self.world.schema.effect_kind::<E>(), Vec::new());

@@ -4,7 +4,9 @@ use super::borrowed::{Borrowed, Write};
 use super::builtin::{GUEST, Guest};
 use super::random::Key;
 use super::rewind::Past;
-use super::{AnyColumn, Column, ComponentId, Emitted, Entity, Map, PlayerId, Towards, World};
+use super::{
+    AnyColumn, Column, ComponentId, Emitted, Entity, Map, PlayerId, Screen, Towards, World,
+};
 use crate::field::{RecordOps, Rollback, Rows, State};
 use crate::time::{Moment, Tick, TickRate};
 use std::cell::{Cell, RefCell};
@@ -52,17 +54,34 @@ pub(crate) struct Journal {
     /// On a client, what has been despawned. On the server, the entities whose exceptions have
     /// changed.
     pub entities: RefCell<Vec<Entity>>,
+    /// Whether any entity of this level has been kept from any player, and if so, the screens of
+    /// what this tick has despawned.
+    pub has_secrets: Cell<bool>,
+    pub last_screens: RefCell<Map<Entity, Screen>>,
 }
 
 impl Journal {
     pub fn new(terms: Terms, rate: TickRate) -> Self {
         let (last_id, last_effect, presses, counts, effects, entities) = Default::default();
-        Self { terms, rate, last_id, last_effect, presses, counts, effects, entities }
+        let (has_secrets, last_screens) = Default::default();
+        Self {
+            terms,
+            rate,
+            last_id,
+            last_effect,
+            presses,
+            counts,
+            effects,
+            entities,
+            has_secrets,
+            last_screens,
+        }
     }
 
     pub fn end_tick(&self) {
         self.presses.borrow_mut().clear();
         self.counts.borrow_mut().clear();
+        self.last_screens.borrow_mut().clear();
     }
 }
 
@@ -165,6 +184,9 @@ impl<'a> Scope<'a> {
 
     /// Despawns an entity, and then its descendants.
     pub(crate) fn despawn(&self, entity: Entity) {
+        if self.is_screened() {
+            self.keep_screens(entity);
+        }
         let mut doomed = smallvec::SmallVec::<[_; 4]>::from_elem(entity, 1);
         while let Some(entity) = doomed.pop() {
             if entity == Entity::WORLD || !self.exists(entity) {

@@ -1,7 +1,7 @@
 //! What a game says about who may know of an entity, and how urgently.
 
 use super::builtin::{DELIVERY, EXCEPTIONS, Exceptions};
-use super::{Entity, EntityMut, Owner, PlayerId, World};
+use super::{Entity, EntityMut, Owner, PlayerId, Scope, World};
 use crate::State;
 use smallvec::SmallVec;
 
@@ -19,7 +19,7 @@ pub struct Viewpoint {
     /// Entities that are [visible nearby](EntityMut::visible_nearby) come into view at this distance.
     /// They leave it a tenth further out, so that one on the edge does not flicker.
     pub sight: f32,
-    /// Those within this distance have four times their [`Priority`].
+    /// Those of them within this distance have four times their [`Priority`].
     pub attention: f32,
     /// The [rooms](EntityMut::set_room) that the player sees into.
     pub rooms: Vec<u32>,
@@ -65,6 +65,8 @@ pub(crate) struct Delivery {
 /// Everything that stands between an entity and the players, from itself and its ancestors.
 #[derive(Clone, Default)]
 pub(crate) struct Screen {
+    /// The entity is long gone, so nobody can say who saw it.
+    pub is_closed: bool,
     pub owner: Option<PlayerId>,
     pub hidden_from: SmallVec<[PlayerId; 2]>,
     pub rooms: SmallVec<[u32; 2]>,
@@ -74,7 +76,7 @@ pub(crate) struct Screen {
 
 impl World {
     /// Whether any entity may be kept from any player.
-    pub(crate) fn has_screens(&self) -> bool {
+    fn has_screens(&self) -> bool {
         [EXCEPTIONS, DELIVERY].iter().any(|&id| self.columns[id].ids().len() > 0)
     }
 
@@ -111,12 +113,37 @@ impl World {
     }
 }
 
+impl Scope<'_> {
+    pub(super) fn is_screened(&self) -> bool {
+        self.guess().is_none() && self.journal.has_secrets.get()
+    }
+
+    /// That of an entity that may have been despawned.
+    pub(super) fn screen(&self, entity: Entity) -> Screen {
+        match self.journal.last_screens.borrow().get(&entity) {
+            Some(last) => last.clone(),
+            None if self.world.contains(entity) => self.world.screen(entity),
+            None => Screen { is_closed: entity != Entity::NONE, ..Screen::default() },
+        }
+    }
+
+    /// Call it before the entity is despawned, since it can still cause effects in this tick.
+    pub(super) fn keep_screens(&self, entity: Entity) {
+        let mut family = vec![entity];
+        while let Some(entity) = family.pop().filter(|&it| self.world.contains(it)) {
+            self.journal.last_screens.borrow_mut().insert(entity, self.world.screen(entity));
+            family.extend(self.world.children(entity));
+        }
+    }
+}
+
 /// These take effect on the server. Whoever cannot see an entity cannot see its descendants either,
 /// and gets none of their state or effects, nor any reference to them.
 impl EntityMut<'_> {
     /// Keeps the entity from a player, even from its owner. If the client has it, it leaves as
     /// [`Departure::Hidden`](crate::Departure::Hidden).
     pub fn hide_from(self, player: PlayerId) -> Self {
+        self.scope.journal.has_secrets.set(true);
         self.except(|exceptions| _ = exceptions.hidden_from.insert(player))
     }
 
@@ -127,6 +154,7 @@ impl EntityMut<'_> {
 
     /// Only its owner and the players whose [`Viewpoint`] has this room see the entity.
     pub fn set_room(self, room: Option<u32>) -> Self {
+        self.scope.journal.has_secrets.update(|has| has || room.is_some());
         self.deliver(|delivery| delivery.room = room)
     }
 
@@ -140,6 +168,7 @@ impl EntityMut<'_> {
     pub fn visible_nearby(self, only_nearby: bool) -> Self {
         let marked = !self.scope.world.schema.positioned.is_empty();
         assert!(marked, "nothing says where an entity is: add `#[net(position)]` to a field");
+        self.scope.journal.has_secrets.update(|has| has || only_nearby);
         self.deliver(|delivery| delivery.nearby = only_nearby)
     }
 

@@ -182,3 +182,19 @@ fn a_ten_megabyte_join_is_paced_and_holds_nothing_up() {
     assert!(progress.is_sorted() && progress.len() > 16, "{progress:?}");
     lab.settle().unwrap();
 }
+
+#[test]
+fn neither_effects_nor_the_list_of_what_waits_can_crowd_out_state() {
+    for bangs in [0, 14] {
+        let game = Toy::with(move |sim| (0..bangs).for_each(|n| sim.emit(Bang(n))));
+        let mut lab = Lab::with_config(game, budget(200), Link::rtt_ms(60), 1);
+        let player = lab.join();
+        let entities: Vec<_> = (0..300).map(|_| lab.spawn(Mark(0))).collect();
+        lab.server_mut()
+            .edit(|sim| entities.iter().for_each(|&it| _ = sim.entity(it).send_with(it)));
+        lab.run(600);
+        entities.iter().step_by(2).for_each(|&it| lab.set(it, |mark: &mut Mark| mark.0 = 1));
+        lab.run(120);
+        assert!(entities.iter().step_by(2).all(|&it| lab.shown(player, it) == Some(Mark(1))));
+    }
+}

@@ -93,9 +93,9 @@ impl Lives {
     fn is_legal(&mut self, event: &Event) -> bool {
         match event {
             Event::Appeared(entity, arrival) => {
-                let had_ended = self.gone.remove(entity).is_some_and(|why| why != Departure::Hidden);
-                had_ended == (*arrival == Arrival::Returned)
-                    && self.present.insert(*entity)
+                let had_ended =
+                    self.gone.remove(entity).is_some_and(|why| why != Departure::Hidden);
+                had_ended == (*arrival == Arrival::Returned) && self.present.insert(*entity)
             }
             Event::Left(entity, why) => {
                 self.present.remove(entity) && self.gone.insert(*entity, *why).is_none()

@@ -178,3 +178,39 @@ fn what_a_client_must_not_know_changes_no_byte_that_it_gets() {
         assert_eq!(differing, None, "the first packet that differs, with secret {secret}");
     }
 }
+
+#[test]
+fn a_secret_that_has_been_despawned_causes_no_effect_for_others() {
+    let (mut lab, [spy, other]) = two_players(5);
+    let old = lab.server_mut().edit(|sim| sim.spawn(Hand::default()).hide_from(spy).id());
+    lab.run(10);
+    lab.server_mut().edit(|sim| sim.despawn(old));
+    lab.run(10);
+    lab.server_mut().edit(|sim| {
+        let secret = sim.spawn(Hand::default()).hide_from(spy).id();
+        let part = sim.spawn(Hand::default()).child_of(secret).id();
+        let open = sim.spawn(Hand::default()).id();
+        [secret, open].into_iter().for_each(|entity| sim.despawn(entity));
+        (0..).zip([old, part, open]).for_each(|(n, cause)| sim.cause(cause).emit(Bang(n)));
+    });
+    lab.run(60);
+    let heard = [spy, other].map(|player| {
+        let bangs = lab.take_events(player).into_iter().filter_map(|event| match event {
+            Event::Effect(effect) => Some(effect.get::<Bang>()?.0),
+            _ => None,
+        });
+        bangs.collect::<Vec<_>>()
+    });
+    assert_eq!(heard, [vec![2], vec![1, 2]]);
+}
+
+#[test]
+fn a_viewpoint_at_the_end_of_the_number_line_sees_nothing() {
+    let (mut lab, [player, _]) = two_players(6);
+    let entity = lab.server_mut().edit(|sim| sim.spawn(Place::default()).visible_nearby(true).id());
+    for (x, sight) in [(f32::MAX, 1e32), (f32::MIN, 1e32), (f32::NAN, 5.0), (0.0, f32::NAN)] {
+        let viewpoint = Viewpoint { focus: Focus::Point([x; 3]), sight, ..Viewpoint::default() };
+        lab.server_mut().edit(|sim| sim.set_viewpoint(player, viewpoint));
+        assert_eq!(seen(&mut lab, entity), [false, false], "{x}, {sight}");
+    }
+}
