@@ -83,8 +83,12 @@ pub fn play(path: &Path) -> Result<(Figures, Result<()>)> {
 fn read(path: &Path) -> Result<Vec<Row>> {
     let mut reader =
         csv::ReaderBuilder::new().trim(csv::Trim::All).flexible(true).from_path(path)?;
-    let has_columns = reader.headers()?.iter().eq(COLUMNS.split(','));
-    ensure!(has_columns, "line 1: the columns must be {COLUMNS}");
+    let headers = reader.headers()?.clone();
+    let place = |name| {
+        let place = headers.iter().position(|header| header.eq_ignore_ascii_case(name));
+        place.with_context(|| format!("line 1: `{name}` is missing from the columns {COLUMNS}"))
+    };
+    let places = COLUMNS.split(',').map(place).collect::<Result<Vec<_>>>()?;
     let mut rows = Vec::<Row>::new();
     for record in reader.records() {
         let record = record?;
@@ -92,7 +96,10 @@ fn read(path: &Path) -> Result<Vec<Row>> {
             continue;
         }
         let line = record.position().map_or(0, csv::Position::line);
-        let row = parse(&record).with_context(|| format!("line {line}"))?;
+        let (found, needed) = (record.len(), headers.len());
+        ensure!(found == needed, "line {line}: {found} values under {needed} columns");
+        let cells: Vec<_> = places.iter().map(|&at| &record[at]).collect();
+        let row = parse(&cells).with_context(|| format!("line {line}"))?;
         if let (Some(first), Some(last)) = (rows.first(), rows.last()) {
             ensure!(row.tick >= last.tick, "line {line}: the tick goes back");
             let fits = row.tick - first.tick < MAX_TICKS;
@@ -104,15 +111,15 @@ fn read(path: &Path) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn parse(record: &csv::StringRecord) -> Result<Row> {
-    ensure!(record.len() == 16, "{} values, where 16 are needed", record.len());
+/// `record` is in the order of [`COLUMNS`].
+fn parse(record: &[&str]) -> Result<Row> {
     let wrong = |at: usize, wanted: &str| {
         let column = COLUMNS.split(',').nth(at).unwrap_or_default();
-        format!("`{column}` is {:?}, which is not {wanted}", &record[at])
+        format!("`{column}` is {:?}, which is not {wanted}", record[at])
     };
     let whole = |at: usize| record[at].parse::<u64>().with_context(|| wrong(at, "a whole number"));
     let (tick, id) = (whole(0)?, whole(1)?);
-    match &record[2] {
+    match record[2] {
         "0" => return Ok(Row { tick, id, motion: None }),
         "1" => {}
         _ => bail!(wrong(2, "0 or 1")),

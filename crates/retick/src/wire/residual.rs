@@ -123,15 +123,15 @@ fn write_residuals(out: &mut BitWriter<'_>, residuals: &mut [u32], size: Size) {
     }
 }
 
-/// A value's length is sent as how far it falls short of `width`: in unary, except for the low two
-/// bits if the lengths are spread out. Its top bit goes without saying.
+/// A value's length is sent as how far it falls short of `width`: the low `spread` bits of that
+/// as they are, and the rest in unary. Its top bit goes without saying.
 fn write_short(out: &mut BitWriter<'_>, residuals: &[u32], width: u32) {
     let width = width.max(1);
     let shortfall = |residual: &u32| width - bit_length((*residual).into());
     let cost =
-        |spread: &u32| residuals.iter().map(|it| (shortfall(it) >> spread) + spread).sum::<u32>();
-    let spread = [0, 2].into_iter().min_by_key(cost).unwrap_or(0);
-    out.put(((width - 1) | spread << 4).into(), 6);
+        |spread: u32| residuals.iter().map(|it| (shortfall(it) >> spread) + spread).sum::<u32>();
+    let spread = if cost(1) <= cost(2) { 1 } else { 2 };
+    out.put(((width - 1) | (spread - 1) << 5).into(), 6);
     for residual in residuals {
         let (short, unary) = (shortfall(residual), shortfall(residual) >> spread);
         out.put((1 | (u64::from(short) & ones(spread)) << 1) << unary, unary + 1 + spread);
@@ -141,7 +141,7 @@ fn write_short(out: &mut BitWriter<'_>, residuals: &[u32], width: u32) {
 }
 
 fn read_short(from: &mut BitReader<'_>, residuals: &mut [u32]) -> Result<(), Dropped> {
-    let (width, spread) = (from.take(5) as u32 + 1, 2 * from.take(1) as u32);
+    let (width, spread) = (from.take(5) as u32 + 1, from.take(1) as u32 + 1);
     for residual in residuals {
         let unary = (0..=width).find(|_| from.flag()).unwrap_or(width + 1);
         let short = unary << spread | from.take(spread) as u32;
