@@ -36,6 +36,8 @@ impl From<Entity> for Cause {
 const SPAWN: u32 = 0;
 const EFFECT: u32 = 1;
 const RANDOM: u32 = 2;
+/// Marks an entity that a cause has spawned in this tick.
+const NEWBORN: u32 = 3;
 
 /// Does things because of one [`Cause`], so that a client can predict them. [`Sim::cause`](crate::Sim::cause) makes one.
 ///
@@ -83,6 +85,7 @@ impl<'a> Caused<'a> {
         if entity == Entity::NONE || scope.exists(entity) {
             return EntityMut::new(scope, entity);
         }
+        scope.journal.counts.borrow_mut().insert((entity.to_bits(), NEWBORN), 0);
         let spawned = EntityMut::spawn(scope, entity, components);
         match self.origin {
             Origin::Press(press) => spawned.owned_by(PlayerId(press.player)),
@@ -172,7 +175,8 @@ impl<'a> Caused<'a> {
                 count.into(),
             ])));
         };
-        // A rocket can still cause its explosion after it has been despawned.
+        // A rocket can still cause its explosion after it has been despawned, even at point blank.
+        let newborn = journal.counts.borrow().get(&(self.name(), NEWBORN)).copied();
         let first = || {
             let source = [world, previous].into_iter().find(|world| world.contains(cause))?;
             Some(
@@ -182,7 +186,7 @@ impl<'a> Caused<'a> {
                     .unwrap_or(0),
             )
         };
-        let Some(count) = self.count(kind, first) else {
+        let Some(count) = self.count(kind, || first().or(newborn)) else {
             return if kind & 3 == EFFECT {
                 self.scope.next_effect_id()
             } else {

@@ -176,3 +176,16 @@ fn keys_keep_a_surprise_from_confirming_a_guess() {
     lab.run(90);
     assert_eq!(story(&mut lab, player), ["guess 1", "bang 2", "confirmed"]);
 }
+
+#[test]
+fn an_entity_that_lives_for_less_than_a_tick_still_causes_a_predicted_effect() {
+    let game = Toy::on_fire(|sim, press, _| {
+        let rocket = sim.cause(press).spawn(Mark(0)).id();
+        sim.despawn(rocket);
+        sim.cause(rocket).emit(Bang(1));
+    });
+    let (mut lab, [player]) = settled(game, Link::rtt_ms(150), 1);
+    lab.tap(player, fire());
+    lab.run(90);
+    assert_eq!(story(&mut lab, player), ["guess 1", "confirmed"]);
+}
