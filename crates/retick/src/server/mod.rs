@@ -145,6 +145,7 @@ impl<G: Game> Server<G> {
         let Authority { world, tick, journal, past, faults, .. } = &mut self.authority;
         past.record(world, *tick, journal.terms.max_rewind_ticks);
         self.publisher.restructured.append(journal.entities.get_mut());
+        self.publisher.veils.has_secrets = journal.has_secrets.get();
         self.publisher.publish(world, *tick, journal.effects.get_mut(), faults);
         self.events.extend(journal.effects.get_mut().drain(..).map(ServerEvent::Effect));
         let mut round = Round {

@@ -8,7 +8,7 @@ use super::audience::Audiences;
 use super::blocks::{BlockId, Blocks, Kind, Placement, Viewers};
 use super::effects;
 use super::faults::Faults;
-use super::interest::{Interest, Sight};
+use super::interest::Interest;
 use super::veils::Veils;
 use crate::field::{FieldMask, Precision, ROWS, rows_of};
 use crate::limits::HISTORY;
@@ -266,7 +266,6 @@ impl Publisher {
                 .is_none_or(|&count| count < MAX_DOUBLES + usize::from(doubled))
         };
         let sight = self.interest.sight(&world.screen(entity));
-        self.veils.has_secrets |= sight != Sight::default();
         let mut kinds =
             self.audiences.kinds(world, entity, (&self.players, &sight, personal), may_double);
         if old.iter().any(|at| self.blocks[at.block].kind.precision == Precision::Rounded) {

@@ -14,8 +14,8 @@ pub(super) struct Veils {
     targets: Map<Entity, Targets>,
     /// Each target, with an entity that refers to it.
     referrers: BTreeSet<(Entity, Entity)>,
-    /// Whether any entity of this level has been kept from any client. From then on, a new
-    /// reference to something long gone could be to a secret, so no client gets it.
+    /// The journal's word that this level hides something. From then on, a new reference to
+    /// something long gone could be to a secret, so no client gets it.
     pub has_secrets: bool,
 }
 

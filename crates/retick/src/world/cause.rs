@@ -99,8 +99,7 @@ impl<'a> Caused<'a> {
     /// of the press controls.
     #[track_caller]
     pub fn emit<E: Effect>(self, effect: E) {
-        let kind = self.scope.world.schema.effect_kind::<E>();
-        self.scope.emit(self.mint((kind as u32) << 2 | EFFECT), self.screens(), effect);
+        self.anticipate(effect, || true);
     }
 
     /// Leaves an action to the server, and covers the wait with an effect.
