@@ -80,13 +80,16 @@ pub struct Writer<'a> {
     pub(crate) step: Option<Step>,
     /// Set by a blob that is too large, and is left empty.
     pub(crate) overflowed: bool,
+    /// Not zero once a lane or a blob has been given another value than it had.
+    pub(crate) difference: i32,
 }
 
 impl<'a> Writer<'a> {
     /// For a value without blobs.
     #[inline]
     pub(crate) fn new(values: &'a mut [i32]) -> Self {
-        Self { values, at: 0, stride: 1, blobs: BlobSink::None, step: None, overflowed: false }
+        let blobs = BlobSink::None;
+        Self { values, at: 0, stride: 1, blobs, step: None, overflowed: false, difference: 0 }
     }
 
     #[inline(always)]
@@ -101,7 +104,7 @@ impl<'a> Writer<'a> {
     /// Fills the next lane.
     #[inline(always)]
     pub fn lane(&mut self, value: i32) {
-        self.values[self.at] = value;
+        self.difference |= value ^ std::mem::replace(&mut self.values[self.at], value);
         self.at += self.stride;
     }
 
@@ -112,6 +115,7 @@ impl<'a> Writer<'a> {
                 let bytes = Some(bytes).filter(|it| (1..=MAX_COLLECTION_BYTES).contains(&it.len()));
                 if blobs[*at].as_deref() != bytes {
                     Arc::make_mut(blobs)[*at] = bytes.map(Arc::from);
+                    self.difference = 1;
                 }
                 *at += self.stride;
             }

@@ -28,7 +28,7 @@ pub use leaves::Leaves;
 pub(crate) use ops::{FieldInfo, RecordOps};
 pub use record::{Audience, FieldMask, Gather, Member, Policy, Record, Rollback, Visitor};
 pub(crate) use table::{
-    Precision, ROWS, RowMask, Rows, RowsMut, Table, is_same_blob, rows_of, rows_where,
+    Precision, ROWS, RowMask, Rows, RowsMut, Table, is_same_blob, mask_of, rows_of, rows_where,
 };
 pub use types::describe_variant;
 

@@ -25,6 +25,15 @@ pub(crate) fn rows_where(rows: RowMask, mut test: impl FnMut(usize) -> bool) -> 
     rows_of(rows).fold(0, |passed, row| passed | RowMask::from(test(row)) << row)
 }
 
+/// The rows that are set. A multiplication packs eight at a time, which is quicker than shifting.
+#[inline(always)]
+pub(crate) fn mask_of(rows: &[bool; ROWS]) -> RowMask {
+    let pack = |eight: &[bool; 8]| {
+        (u64::from_le_bytes(eight.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+    };
+    RowMask::from_le_bytes(std::array::from_fn(|at| pack(&rows.as_chunks().0[at])))
+}
+
 /// Whether fields with a `step` are rounded to it. Fields with `snap` always are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Precision {
@@ -125,20 +134,6 @@ impl Table {
                 .step_by(self.width)
                 .for_each(|blob| *blob = None);
         }
-    }
-
-    /// The rows that differ from `other`, which has the same shape.
-    pub fn differing_rows(&self, other: &Self) -> RowMask {
-        let mut differences = [0; ROWS];
-        let lanes = self.values.chunks_exact(self.width).zip(other.values.chunks_exact(self.width));
-        for (ours, theirs) in lanes {
-            for ((difference, ours), theirs) in differences.iter_mut().zip(ours).zip(theirs) {
-                *difference |= ours ^ theirs;
-            }
-        }
-        let (rows, blobs) =
-            (differences[..self.width].iter().enumerate(), self.rows_with_other_blobs(other));
-        rows.fold(blobs, |mask, (row, &difference)| mask | RowMask::from(difference != 0) << row)
     }
 
     /// The component whose `fields` come after `before`.

@@ -2,12 +2,14 @@
 
 use super::faults::Faults;
 use super::veils::Veils;
-use crate::field::{FieldMask, Precision, RowMask, Table, rows_of};
+use crate::field::{FieldMask, Precision, ROWS, RowMask, Table, rows_of, rows_where};
 use crate::time::Tick;
 use crate::wire::segment::{self, Baselines, Cost};
 use crate::wire::{Frame, Frames, Layout, Members, Store};
-use crate::world::{ComponentId, Entity, Map, PlayerId, Priority, RowWrite, Schema, World};
+use crate::world::{Change, ComponentId, Entity, Map, PlayerId, Priority, Schema, World, Writes};
+use foldhash::fast::FixedState;
 use smallvec::SmallVec;
+use std::collections::HashSet;
 use std::ops::{Index, IndexMut, Range};
 use triomphe::Arc;
 
@@ -44,10 +46,20 @@ pub(super) struct Kind {
 
 pub(super) type Parts = SmallVec<[(ComponentId, FieldMask); 6]>;
 
+/// A row of a block. An entity that many clients see has many, so it takes one word.
 #[derive(Clone, Copy)]
-pub(super) struct Placement {
-    pub block: BlockId,
-    pub row: u8,
+pub(super) struct Placement(u32);
+
+impl Placement {
+    #[inline]
+    pub fn block(self) -> BlockId {
+        self.0 / ROWS as u32
+    }
+
+    #[inline]
+    pub fn row(self) -> u8 {
+        (self.0 % ROWS as u32) as u8
+    }
 }
 
 pub(super) struct Block {
@@ -59,8 +71,9 @@ pub(super) struct Block {
     pub table: Table,
     /// The rows in which a field with a `step` has changed since rest was last checked.
     pub stirred: RowMask,
+    /// The rows in which `table` and `members` differ from the newest frame.
+    differing: RowMask,
     frames: Frames,
-    written: bool,
     /// The oldest frame that a client may still build on, once this round has looked at the block.
     needed: Option<Tick>,
     /// This round's segments: a range of `Blocks::segments`, and the start in `Blocks::costs`.
@@ -73,14 +86,14 @@ impl Block {
         &mut self,
         (world, veils): (&World, &Veils),
         component: ComponentId,
-        rows: &[RowWrite],
+        writes: Writes<'_>,
         faults: &mut Faults,
     ) {
         let Members { layout, ids, .. } = &*self.members;
         let Some(part) = layout.part(component) else { return };
         let out = self.table.rows_mut(part.before, part.fields, layout.precision);
         let veil = |row: usize, target| matches!(self.kind.viewers, Viewers::Only(player) if veils.hides(ids[row], target, player));
-        world.columns[component].write(rows, out, &veil, &mut |row, bad| {
+        self.differing |= world.columns[component].write(writes, out, &veil, &mut |row, bad| {
             faults.note(ids[row], &world.schema.components[component].fields, bad)
         });
     }
@@ -94,12 +107,16 @@ pub(super) struct Blocks {
     free: Vec<BlockId>,
     /// The blocks of each kind that have a free row.
     roomy: Map<Kind, Vec<BlockId>>,
+    /// Blocks that are alike share one, which then stays in the cache.
+    layouts: HashSet<Arc<Layout>, FixedState>,
     max_rows: usize,
     /// The blocks opened in this round. A round is one publication and its snapshots.
     pub opened: Vec<BlockId>,
     written: Vec<BlockId>,
-    /// The rows of one component that wait to be written, by block, and the blocks that have any.
-    queues: Vec<Vec<RowWrite>>,
+    /// By block, the rows of one component that wait to be written and the change that goes into
+    /// each. Then the blocks that have any.
+    waiting: Vec<RowMask>,
+    sources: Vec<[u32; ROWS]>,
     queued: Vec<BlockId>,
     /// The blocks whose `needed` is set.
     visited: Vec<BlockId>,
@@ -114,10 +131,12 @@ impl Blocks {
             changed: Vec::new(),
             free: Vec::new(),
             roomy: Map::default(),
+            layouts: HashSet::default(),
             max_rows,
             opened: Vec::new(),
             written: Vec::new(),
-            queues: Vec::new(),
+            waiting: Vec::new(),
+            sources: Vec::new(),
             queued: Vec::new(),
             visited: Vec::new(),
             segments: Vec::new(),
@@ -138,47 +157,48 @@ impl Blocks {
     /// The block, which is going to get a frame if its lanes or members change.
     #[inline]
     pub fn write(&mut self, id: BlockId) -> &mut Block {
-        let block = self.blocks[id as usize].as_mut().expect("a placement's block is open");
-        if !std::mem::replace(&mut block.written, true) {
-            self.written.push(id);
-        }
-        block
+        self.written.push(id);
+        &mut self[id]
     }
 
     #[inline]
-    pub fn queue(&mut self, id: BlockId, write: RowWrite) {
-        let queue = &mut self.queues[id as usize];
-        if queue.is_empty() {
-            self.queued.push(id);
+    pub fn queue(&mut self, at: Placement, change: u32) {
+        let (id, row) = (at.block() as usize, at.row());
+        if self.waiting[id] == 0 {
+            self.queued.push(at.block());
         }
-        queue.push(write);
+        self.waiting[id] |= 1 << row;
+        self.sources[id][usize::from(row)] = change;
     }
 
     /// Writes the queued rows, and adds to `woken` those that were at rest and have moved.
     pub fn write_queued(
         &mut self,
         (world, veils): (&World, &Veils),
-        component: ComponentId,
+        (component, changes): (ComponentId, &[Change]),
         faults: &mut Faults,
         woken: &mut Vec<(Entity, BlockId)>,
     ) {
         let stepped = world.schema.components[component].stepped;
-        while let Some(id) = self.queued.pop() {
-            let mut rows = std::mem::take(&mut self.queues[id as usize]);
-            let block = self.write(id);
-            block.fill((world, veils), component, &rows, faults);
+        self.written.extend(&self.queued);
+        for id in self.queued.drain(..) {
+            let rows = std::mem::take(&mut self.waiting[id as usize]);
+            let writes = Writes { rows, sources: &self.sources[id as usize], changes };
+            let block = self.blocks[id as usize].as_mut().expect("a placement's block is open");
+            block.fill((world, veils), component, writes, faults);
             let stepped =
                 block.members.layout.part(component).map_or(0, |part| part.fields & stepped);
             if stepped != 0 && block.kind.store == Store::Interpolated {
-                let stirred = rows
-                    .iter()
-                    .fold(0, |all, it| all | RowMask::from(it.changed & stepped != 0) << it.row);
+                let unseen = if block.kind.precision == Precision::Exact {
+                    rows
+                } else {
+                    rows & !block.stirred
+                };
+                let stirred = rows_where(unseen, |row| writes.change(row).fields & stepped != 0);
                 block.stirred |= stirred;
                 let resting = if block.kind.precision == Precision::Exact { stirred } else { 0 };
                 woken.extend(rows_of(resting).map(|row| (block.members.ids[row], id)));
             }
-            rows.clear();
-            self.queues[id as usize] = rows;
         }
     }
 
@@ -195,6 +215,7 @@ impl Blocks {
         let members = Arc::make_mut(&mut block.members);
         let row = members.live.trailing_ones() as usize;
         members.live |= 1 << row;
+        block.differing |= 1 << row;
         (members.ids[row], members.since[row]) = (entity, tick);
         if row == block.table.width() {
             let narrow = std::mem::take(&mut block.table);
@@ -203,27 +224,30 @@ impl Blocks {
         if self.is_full(id) {
             self.roomy.get_mut(kind).and_then(Vec::pop);
         }
-        Placement { block: id, row: row as u8 }
+        Placement(id * ROWS as u32 + row as u32)
     }
 
     fn open(&mut self, schema: &Schema, kind: &Kind, tick: Tick) -> BlockId {
         let layout = Layout::new(schema, kind.precision, kind.parts.iter().copied());
+        let layout = self.layouts.get(&layout).cloned().unwrap_or_else(|| Arc::new(layout));
+        self.layouts.insert(layout.clone());
         let mut table = Table::default();
         table.reset(layout.shape, Table::WIDTH_STEP);
         let id = self.free.pop().unwrap_or_else(|| {
             self.blocks.push(None);
             self.changed.push(tick);
-            self.queues.push(Vec::new());
+            self.waiting.push(0);
+            self.sources.push([0; ROWS]);
             self.ids().end - 1
         });
         self.blocks[id as usize] = Some(Block {
             kind: kind.clone(),
             opened: tick,
-            members: Arc::new(Members::new(Arc::new(layout))),
+            members: Arc::new(Members::new(layout)),
             table,
             stirred: 0,
+            differing: 0,
             frames: Frames::default(),
-            written: false,
             needed: None,
             encoded: SmallVec::new(),
         });
@@ -232,13 +256,15 @@ impl Blocks {
         id
     }
 
-    pub fn remove(&mut self, Placement { block: id, row }: Placement) {
+    pub fn remove(&mut self, at: Placement) {
+        let (id, row) = (at.block(), at.row());
         if self.is_full(id) {
             self.roomy.entry(self[id].kind.clone()).or_default().push(id);
         }
         let block = self.write(id);
         Arc::make_mut(&mut block.members).live &= !(1 << row);
         block.table.clear_row(row.into());
+        block.differing |= 1 << row;
     }
 
     /// Frees an empty block. No block may be opened before the round ends.
@@ -251,6 +277,7 @@ impl Blocks {
             self.roomy.remove(&kind);
         }
         self.free.push(id);
+        self.layouts.retain(|layout| !layout.is_unique());
     }
 
     /// Makes a frame of each block that has changed.
@@ -258,13 +285,10 @@ impl Blocks {
         let mut written = std::mem::take(&mut self.written);
         for id in written.drain(..) {
             let block = &mut self[id];
-            block.written = false;
-            let (table, members) = (&block.table, &block.members);
-            let last = block.frames.newest().filter(|last| last.table.width() == table.width());
-            let changed = last.map_or(RowMask::MAX, |last| table.differing_rows(&last.table));
-            if changed != 0 || last.is_some_and(|last| !Arc::ptr_eq(&last.members, members)) {
-                let (mut copy, members) = (block.frames.take_spare(), members.clone());
-                copy.copy_from(table, members.layout.shape, table.width());
+            let changed = std::mem::take(&mut block.differing);
+            if changed != 0 {
+                let (mut copy, members) = (block.frames.take_spare(), block.members.clone());
+                copy.copy_from(&block.table, members.layout.shape, block.table.width());
                 block.frames.insert(Frame { tick, through: tick, members, table: copy, changed });
                 self.changed[id as usize] = tick;
                 self.keep(id, tick);

@@ -3,7 +3,7 @@
 //! There are far fewer viewers than entities, and viewers move less in all. So the spatial index
 //! holds the viewers, is rebuilt in every round, and each entity looks itself up in it in turn.
 
-use crate::field::ROWS;
+use crate::field::{ROWS, RowMask, rows_of};
 use crate::time::Tick;
 use crate::world::builtin::DELIVERY;
 use crate::world::{
@@ -77,6 +77,7 @@ impl Interest {
             return;
         }
         let rooms = self.look(world, players);
+        let mut due = Vec::new();
         for (ids, deliveries) in deliveries.chunks() {
             let entities = ids.iter().zip(deliveries);
             if !rooms.is_empty() {
@@ -91,10 +92,9 @@ impl Interest {
             let is_due = |entity: Entity| {
                 (tick.0.wrapping_add(entity.to_bits() >> 6)) % SWEEP_TICKS < tick.since(last)
             };
-            let due: SmallVec<[_; ROWS]> =
-                entities.filter(|(id, it)| is_due(**id) && it.nearby).map(|it| *it.0).collect();
-            self.measure(world, &due, changed);
+            due.extend(entities.filter(|(id, it)| is_due(**id) && it.nearby).map(|it| *it.0));
         }
+        self.measure(world, &due, changed);
     }
 
     /// Takes up the viewpoints, and returns the rooms whose members have changed.
@@ -172,15 +172,20 @@ impl Interest {
         else {
             return;
         };
-        for eye in eyes {
-            let distance: f32 = (0..3).map(|axis| (at[axis] - eye.at[axis]).powi(2)).sum();
-            if distance > eye.sight * HYSTERESIS.powi(2) {
-                continue;
-            }
+        let distance =
+            |eye: &Eye| (0..3).map(|axis| (at[axis] - eye.at[axis]).powi(2)).sum::<f32>();
+        // Which eyes are in reach is too random for a branch on each.
+        let in_reach = eyes.chunks(ROWS).flat_map(|eyes| {
+            let reaches = |eye: &Eye| distance(eye) <= eye.sight * HYSTERESIS.powi(2);
+            let near = eyes.iter().rfold(0, |near, eye| near << 1 | RowMask::from(reaches(eye)));
+            rows_of(near).map(|at| &eyes[at])
+        });
+        for eye in in_reach {
+            let distance = distance(eye);
             let was = old.iter().find(|watcher| watcher.player == eye.player);
             let stretch =
                 if was.is_some_and(|was| was.attentive) { HYSTERESIS.powi(2) } else { 1.0 };
-            if distance <= eye.sight || (was.is_some() && !distance.is_nan()) {
+            if distance <= eye.sight || was.is_some() {
                 out.push(Watcher {
                     player: eye.player,
                     attentive: distance < eye.attention * stretch,

@@ -18,7 +18,7 @@ use crate::wire::notice::{Notice, What};
 use crate::world::builtin::{EXCEPTIONS, LEAVE, OWNER, TELEPORTS};
 use crate::world::{
     Change, Column, ComponentId, Cursor, Delivery, Departure, Emitted, Entity, Map, Owner,
-    PlayerId, RowWrite, World,
+    PlayerId, World, Writes,
 };
 use smallvec::SmallVec;
 use std::time::Duration;
@@ -33,7 +33,7 @@ const MAX_DOUBLES: usize = 16;
 struct Record {
     /// When the entity was first published.
     born: Tick,
-    placements: SmallVec<[Placement; 2]>,
+    placements: SmallVec<[Placement; 6]>,
 }
 
 pub(super) struct Publisher {
@@ -167,7 +167,7 @@ impl Publisher {
     /// The kind of row from which `player` should display the entity.
     pub fn kind_for(&self, entity: Entity, player: PlayerId) -> Option<&Kind> {
         let kinds =
-            self.records.get(entity)?.placements.iter().map(|at| &self.blocks[at.block].kind);
+            self.records.get(entity)?.placements.iter().map(|at| &self.blocks[at.block()].kind);
         kinds.filter(|kind| kind.viewers.include(player)).min_by_key(|kind| kind.store)
     }
 
@@ -175,26 +175,20 @@ impl Publisher {
         // The first field of `Leave` says who predicts.
         let refers = world.schema.components[component].fields.mask(|field| field.shape.refers)
             | FieldMask::from(component == LEAVE);
-        // The records of scattered changes are seldom in the cache. A loop that does nothing else
-        // fetches many at once.
         let mut cursor = Cursor::default();
-        let mut placements = |change: &Change| {
-            let record = self.records.seek(&mut cursor, change.entity);
-            cursor.row += 1;
-            record.map_or(&[][..], |record| &record.placements)
-        };
-        let placements: Vec<_> = self.changes.iter().map(&mut placements).collect();
-        for (Change { entity, at: from, fields: changed }, placements) in
-            self.changes.drain(..).zip(placements)
-        {
-            if matches!(component, OWNER | TELEPORTS) || changed & refers != 0 {
+        for (change, &Change { entity, fields, .. }) in (0..).zip(&self.changes) {
+            if matches!(component, OWNER | TELEPORTS) || fields & refers != 0 {
                 self.restructured.push(entity);
             }
-            for &Placement { block, row } in placements {
-                self.blocks.queue(block, RowWrite { from, row: row.into(), changed });
+            let record = self.records.seek(&mut cursor, entity);
+            cursor.row += 1;
+            for at in record.map_or(&[][..], |record| &record.placements) {
+                self.blocks.queue(*at, change);
             }
         }
-        self.blocks.write_queued((world, &self.veils), component, faults, &mut self.repacked);
+        let changes = (component, &self.changes[..]);
+        self.blocks.write_queued((world, &self.veils), changes, faults, &mut self.repacked);
+        self.changes.clear();
     }
 
     /// Each block is checked once in `rest_ticks`, counted from its own opening.
@@ -218,7 +212,7 @@ impl Publisher {
         for (entity, block) in repacked.drain(..) {
             let Some(at) = self.records.ids().find(entity) else { continue };
             let Some(index) =
-                self.records.row(at).placements.iter().position(|it| it.block == block)
+                self.records.row(at).placements.iter().position(|it| it.block() == block)
             else {
                 continue;
             };
@@ -259,7 +253,7 @@ impl Publisher {
         let Record { born, placements: old } =
             self.records.get(entity).cloned().unwrap_or_else(new);
         let (personal, reveiled) = self.veils.update((world, &self.world), &self.interest, entity);
-        let doubled = old.iter().any(|at| self.blocks[at.block].kind.viewers == Viewers::All);
+        let doubled = old.iter().any(|at| self.blocks[at.block()].kind.viewers == Viewers::All);
         let may_double = |player| {
             self.predicted
                 .get(&player)
@@ -268,7 +262,7 @@ impl Publisher {
         let sight = self.interest.sight(&world.screen(entity));
         let mut kinds =
             self.audiences.kinds(world, entity, (&self.players, &sight, personal), may_double);
-        if old.iter().any(|at| self.blocks[at.block].kind.precision == Precision::Rounded) {
+        if old.iter().any(|at| self.blocks[at.block()].kind.precision == Precision::Rounded) {
             let interpolated = kinds.iter_mut().filter(|kind| kind.store == Store::Interpolated);
             interpolated.for_each(|kind| kind.precision = Precision::Rounded);
         }
@@ -276,7 +270,7 @@ impl Publisher {
         let mut placements = SmallVec::new();
         let mut missing: SmallVec<[_; 2]> = kinds.iter().collect();
         for at in old {
-            let kind = &self.blocks[at.block].kind;
+            let kind = &self.blocks[at.block()].kind;
             if let Some(kept) = missing.iter().position(|wanted| *wanted == kind) {
                 missing.remove(kept);
                 placements.push(at);
@@ -342,19 +336,21 @@ impl Publisher {
         faults: &mut Faults,
     ) -> Placement {
         let at = self.blocks.add(&world.schema, kind, entity, self.tick);
-        self.blocks[at.block].stirred |= 1 << at.row;
+        self.blocks[at.block()].stirred |= 1 << at.row();
         self.fill(world, entity, at, faults);
         at
     }
 
     fn fill(&mut self, world: &World, entity: Entity, at: Placement, faults: &mut Faults) {
-        let block = self.blocks.write(at.block);
+        let block = self.blocks.write(at.block());
         for part in 0..block.kind.parts.len() {
             let component = block.kind.parts[part].0;
             let from = world.columns[component].ids().find(entity);
-            let write =
-                from.map(|from| RowWrite { from, row: at.row.into(), changed: FieldMask::MAX });
-            block.fill((world, &self.veils), component, write.as_slice(), faults);
+            if let Some(from) = from {
+                let changes = &[Change { entity, at: from, fields: FieldMask::MAX }];
+                let writes = Writes { rows: 1 << at.row(), sources: &[0; ROWS], changes };
+                block.fill((world, &self.veils), component, writes, faults);
+            }
         }
     }
 }

@@ -12,7 +12,7 @@
 
 use super::bits::{BitReader, BitWriter, WORD_BITS, bit_length, ones};
 use super::{Dropped, require};
-use crate::field::{ROWS, RowMask, rows_of};
+use crate::field::{ROWS, RowMask, mask_of, rows_of};
 
 /// What a lane's values are expected to be. Each kind has a plain guess and a cleverer one, and the
 /// encoder takes whichever is cheaper.
@@ -175,8 +175,9 @@ fn best_split(residuals: &[u32], width: u32) -> Option<u32> {
 }
 
 fn write_split(out: &mut BitWriter<'_>, residuals: &mut [u32], low: u32, width: u32) {
-    let rows = residuals.iter().enumerate();
-    let outliers = rows.fold(0, |mask, (row, r)| mask | RowMask::from(r >> low != 0) << row);
+    let mut outliers = [false; ROWS];
+    outliers.iter_mut().zip(&*residuals).for_each(|(is, residual)| *is = residual >> low != 0);
+    let outliers = mask_of(&outliers);
     out.put((SPLIT | low << 5 | (width - low - 1) << 10).into(), 15);
     out.rows(outliers, first_rows(residuals.len()));
     for row in rows_of(outliers) {

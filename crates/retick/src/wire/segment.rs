@@ -85,16 +85,16 @@ pub(crate) fn write(
         out.rows(changed, kept);
         let (rows, slope) = (Selection::new(changed), Slope::new(frame.tick, base, older));
         for lane in lanes.clone().filter(|_| changed != 0) {
-            let [values, bases, olders] = &mut gathered;
-            let guess = slope.guess(lane, &rows, rows.gather(base.table.lane(lane), bases), olders);
-            residual::write(&mut out, rows.gather(frame.table.lane(lane), values), guess);
+            let lanes = [frame, base, older.unwrap_or(base)].map(|it| it.table.lane(lane));
+            let [values, base, older] = rows.gather(lanes, &mut gathered);
+            residual::write(&mut out, values, slope.guess(base, older));
             charge(&out, &|before| before.lanes <= lane);
         }
     }
     if joined != 0 {
         let rows = Selection::new(joined);
         for lane in lanes {
-            let values = rows.gather(frame.table.lane(lane), &mut gathered[0]);
+            let [values] = rows.gather([frame.table.lane(lane)], &mut gathered);
             residual::write(&mut out, values, Guess::Fresh);
             charge(&out, &|before| before.lanes <= lane);
         }
@@ -149,7 +149,7 @@ pub(super) fn read(
     };
     require(width > 0, "a new block has no members")?;
 
-    let (mut gathered, kept) = ([[0; ROWS]; 2], members.live & !joined);
+    let (mut gathered, kept) = ([[[0; ROWS]]; 2], members.live & !joined);
     let mut changed = 0;
     match base {
         None => table.reset(shape, width),
@@ -160,7 +160,8 @@ pub(super) fn read(
             let (rows, slope) = (Selection::new(changed), Slope::new(frame_tick, base, older));
             for lane in (0..lanes).filter(|_| changed != 0) {
                 let [values, olders] = &mut gathered;
-                let guess = slope.guess(lane, &rows, &[], olders);
+                let [older] = rows.gather([older.unwrap_or(base).table.lane(lane)], olders);
+                let guess = slope.guess(&[], older);
                 rows.edit(table.lane_mut(lane), values, |lane| residual::read(from, lane, guess))?;
             }
         }
@@ -253,32 +254,18 @@ fn read_members(
     Ok((width, joined))
 }
 
-struct Slope<'a> {
-    older: Option<&'a Frame>,
-    reach: i32,
-}
+/// The `reach` of a [`Guess::Slope`], if there are two baselines.
+struct Slope(Option<i32>);
 
-impl<'a> Slope<'a> {
-    fn new(tick: Tick, base: &Frame, older: Option<&'a Frame>) -> Self {
+impl Slope {
+    fn new(tick: Tick, base: &Frame, older: Option<&Frame>) -> Self {
         let reach = |older: &Frame| tick.since(base.tick) * REACH_ONE / base.tick.since(older.tick);
-        Self { older, reach: older.map_or(0, reach) as i32 }
+        Self(older.map(|older| reach(older) as i32))
     }
 
     #[inline]
-    fn guess(
-        &self,
-        lane: usize,
-        rows: &Selection,
-        base: &'a [i32],
-        scratch: &'a mut [i32; ROWS],
-    ) -> Guess<'a> {
-        match self.older {
-            Some(older) => {
-                let older = rows.gather(older.table.lane(lane), scratch);
-                Guess::Slope { base, older, reach: self.reach }
-            }
-            None => Guess::Base(base),
-        }
+    fn guess<'a>(&self, base: &'a [i32], older: &'a [i32]) -> Guess<'a> {
+        self.0.map_or(Guess::Base(base), |reach| Guess::Slope { base, older, reach })
     }
 }
 
@@ -300,24 +287,33 @@ impl Selection {
         Self { count, scattered: Some(list) }
     }
 
-    #[inline]
-    fn gather<'a>(&self, lane: &'a [i32], scratch: &'a mut [i32; ROWS]) -> &'a [i32] {
-        let Some(rows) = &self.scattered else { return &lane[..self.count] };
-        for (to, &row) in scratch.iter_mut().zip(&rows[..self.count]) {
-            *to = lane[usize::from(row)];
+    /// One loop for several lanes waits for all their cache misses at once.
+    #[inline(always)]
+    fn gather<'a, const N: usize>(
+        &self,
+        lanes: [&'a [i32]; N],
+        scratch: &'a mut [[i32; ROWS]],
+    ) -> [&'a [i32]; N] {
+        let Some(rows) = &self.scattered else { return lanes.map(|lane| &lane[..self.count]) };
+        let rows = &rows[..self.count];
+        let width = rows.last().map_or(0, |&last| usize::from(last) + 1);
+        let (lanes, scratch) = (lanes.map(|lane| &lane[..width]), &mut scratch[..N]);
+        for (to, &row) in rows.iter().enumerate() {
+            (0..N).for_each(|lane| scratch[lane][to] = lanes[lane][usize::from(row)]);
         }
-        &scratch[..self.count]
+        std::array::from_fn(|lane| &scratch[lane][..self.count])
     }
 
     #[inline]
     fn edit<R>(
         &self,
         lane: &mut [i32],
-        scratch: &mut [i32; ROWS],
+        scratch: &mut [[i32; ROWS]; 1],
         edit: impl FnOnce(&mut [i32]) -> R,
     ) -> R {
         let Some(rows) = &self.scattered else { return edit(&mut lane[..self.count]) };
-        self.gather(lane, scratch);
+        self.gather([lane], scratch);
+        let [scratch] = scratch;
         let result = edit(&mut scratch[..self.count]);
         for (&value, &row) in scratch.iter().zip(&rows[..self.count]) {
             lane[usize::from(row)] = value;

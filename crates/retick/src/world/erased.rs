@@ -5,7 +5,9 @@ use super::column::Column;
 use super::ids::{Cursor, Ids};
 use super::shared::Shared;
 use super::{Entity, Point};
-use crate::field::{FieldMask, Precision, RecordOps, RowMask, Rows, RowsMut, State, rows_of};
+use crate::field::{
+    FieldMask, Precision, ROWS, RecordOps, RowMask, Rows, RowsMut, State, rows_of, rows_where,
+};
 use std::any::Any;
 use std::cell::Ref;
 
@@ -16,11 +18,19 @@ pub(crate) struct Change {
     pub fields: FieldMask,
 }
 
-/// A row of a column, and the row of a table that it goes to.
-pub(crate) struct RowWrite {
-    pub from: Cursor,
-    pub row: usize,
-    pub changed: FieldMask,
+/// Some rows of a table, and for each the index of the change that goes there.
+#[derive(Clone, Copy)]
+pub(crate) struct Writes<'a> {
+    pub rows: RowMask,
+    pub sources: &'a [u32; ROWS],
+    pub changes: &'a [Change],
+}
+
+impl Writes<'_> {
+    #[inline(always)]
+    pub fn change(&self, row: usize) -> &Change {
+        &self.changes[self.sources[row] as usize]
+    }
 }
 
 pub(crate) trait AnyColumn: Any + Send {
@@ -37,15 +47,15 @@ pub(crate) trait AnyColumn: Any + Send {
     /// Adds to `out` the rows that differ from the same rows of `old`.
     fn changes(&self, old: &dyn AnyColumn, out: &mut Vec<Change>);
 
-    /// Writes some rows, and reports the fields that did not fit. `veil` says whether a row's
-    /// reference to an entity is to be left out.
+    /// Writes some rows, reports the fields that did not fit, and returns the rows that now differ.
+    /// `veil` says whether a row's reference to an entity is to be left out.
     fn write(
         &self,
-        rows: &[RowWrite],
+        writes: Writes<'_>,
         out: RowsMut<'_>,
         veil: &dyn Fn(usize, Entity) -> bool,
         fault: &mut dyn FnMut(usize, FieldMask),
-    );
+    ) -> RowMask;
 
     /// Adds to `out` the entities that a row names.
     fn references(&self, entity: Entity, out: &mut Vec<Entity>);
@@ -133,21 +143,24 @@ impl<T: State> AnyColumn for Shared<T> {
 
     fn write(
         &self,
-        rows: &[RowWrite],
+        writes: Writes<'_>,
         mut out: RowsMut<'_>,
         veil: &dyn Fn(usize, Entity) -> bool,
         fault: &mut dyn FnMut(usize, FieldMask),
-    ) {
+    ) -> RowMask {
         let (column, refers) = (self.column.borrow(), T::mask(|_, shape, _| shape.refers) != 0);
-        for &RowWrite { from, row, changed } in rows {
-            let veiled =
-                refers.then(|| column.row(from).veiled(|id| veil(row, Entity::from_bits(id))));
-            let value = veiled.as_ref().unwrap_or(column.row(from));
-            let faulty = value.write((out.fields, changed), out.precision, &mut out.writer(row));
+        let (fields, precision) = (out.fields, out.precision);
+        rows_where(writes.rows, |row| {
+            let (change, mut out) = (writes.change(row), out.writer(row));
+            let value = column.row(change.at);
+            let veiled = refers.then(|| value.veiled(|id| veil(row, Entity::from_bits(id))));
+            let value = veiled.as_ref().unwrap_or(value);
+            let faulty = value.write((fields, change.fields), precision, &mut out);
             if faulty != 0 {
                 fault(row, faulty);
             }
-        }
+            out.difference != 0
+        })
     }
 
     fn references(&self, entity: Entity, out: &mut Vec<Entity>) {

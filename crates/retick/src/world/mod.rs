@@ -32,7 +32,7 @@ pub(crate) use column::Column;
 pub use effect::{Changed, EffectId, Emitted};
 pub use entity::{Arrival, Departure, Entity, PlayerId};
 pub use entity_mut::EntityMut;
-pub(crate) use erased::{AnyColumn, Change, RowWrite};
+pub(crate) use erased::{AnyColumn, Change, Writes};
 pub use game::{Game, Level};
 pub(crate) use gather::Gatherer;
 pub(crate) use ids::{Cursor, Ids};
