@@ -42,7 +42,7 @@ impl Confirmed<'_> {
     /// Whether the server has said what became of an interpolated entity at `tick` or later.
     pub fn has_news_of(&self, entity: Entity, tick: Tick) -> bool {
         let newest = self.receiver.ledgers[Store::Interpolated].find(entity, self.receiver.newest);
-        newest.is_none_or(|(frame, _)| frame.through >= tick)
+        newest.is_none_or(|(frame, row)| frame.through >= tick && frame.awaited >> row & 1 == 0)
     }
 
     /// Whether neither store has the entity at `tick`, or is about to.

@@ -21,7 +21,7 @@ struct Drawn {
     /// The frame that was shown last, and the rows that were shown away from it.
     frame: Tick,
     blended: RowMask,
-    /// The rows that had run out of data and were standing still.
+    /// The rows that were standing still for lack of data.
     stalled: RowMask,
     /// The collections that were shown last.
     blobs: Table,
@@ -152,6 +152,7 @@ impl Drawn {
     ) {
         let blended = blend.map_or(0, |blend| blend.rows & self.rows);
         let stalled = if blend.is_some_and(|blend| blend.exhausted) { blended } else { 0 };
+        let (stale, stalled) = (stale | self.stalled, stalled | frame.awaited);
         let (plain, resumed) =
             ((stale | bound) & self.rows & !blended, self.stalled & self.rows & !stalled);
         (self.frame, self.blended, self.stalled) = (frame.tick, blended, stalled);

@@ -125,6 +125,17 @@ impl Table {
         }
     }
 
+    /// Takes the lanes of those of `rows` that both tables have.
+    #[inline]
+    pub fn copy_rows(&mut self, source: &Self, rows: RowMask) {
+        let width = self.width.min(source.width);
+        for row in rows_of(rows).take_while(|&row| row < width) {
+            let ours = self.values.iter_mut().skip(row).step_by(self.width);
+            let theirs = source.values.iter().skip(row).step_by(source.width);
+            ours.zip(theirs).for_each(|(ours, theirs)| *ours = *theirs);
+        }
+    }
+
     pub fn clear_row(&mut self, row: usize) {
         self.values.iter_mut().skip(row).step_by(self.width).for_each(|value| *value = 0);
         if let Some(blobs) = &mut self.blobs {

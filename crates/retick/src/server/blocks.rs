@@ -4,7 +4,7 @@ use super::faults::Faults;
 use super::veils::Veils;
 use crate::field::{FieldMask, Precision, ROWS, RowMask, Table, rows_of, rows_where};
 use crate::time::Tick;
-use crate::wire::segment::{self, Baselines, Cost};
+use crate::wire::segment::{self, Cost, Footing};
 use crate::wire::{Frame, Frames, Layout, Members, Store};
 use crate::world::{Change, ComponentId, Entity, Map, PlayerId, Priority, Schema, World, Writes};
 use foldhash::fast::FixedState;
@@ -76,8 +76,21 @@ pub(super) struct Block {
     frames: Frames,
     /// The oldest frame that a client may still build on, once this round has looked at the block.
     needed: Option<Tick>,
-    /// This round's segments: a range of `Blocks::segments`, and the start in `Blocks::costs`.
-    encoded: SmallVec<[(Baselines, Range<u32>, u32); 4]>,
+    /// Whether a change may go out only once. Its loss then costs a round trip, which rows that
+    /// must be exact or together cannot afford.
+    may_borrow: bool,
+    /// This round's segments, as indices of `Blocks::encoded`.
+    encoded: SmallVec<[(Footing, u32); 4]>,
+}
+
+/// A segment of this round.
+pub(super) struct Encoded {
+    /// In `Blocks::segments`.
+    pub bytes: Range<usize>,
+    /// In `Blocks::costs`.
+    pub costs: Range<usize>,
+    /// The frame without which it is not whole.
+    pub lender: Option<Tick>,
 }
 
 impl Block {
@@ -120,8 +133,9 @@ pub(super) struct Blocks {
     queued: Vec<BlockId>,
     /// The blocks whose `needed` is set.
     visited: Vec<BlockId>,
-    segments: Vec<u8>,
-    costs: Vec<Cost>,
+    pub encoded: Vec<Encoded>,
+    pub segments: Vec<u8>,
+    pub costs: Vec<Cost>,
 }
 
 impl Blocks {
@@ -139,6 +153,7 @@ impl Blocks {
             sources: Vec::new(),
             queued: Vec::new(),
             visited: Vec::new(),
+            encoded: Vec::new(),
             segments: Vec::new(),
             costs: Vec::new(),
         }
@@ -240,7 +255,15 @@ impl Blocks {
             self.sources.push([0; ROWS]);
             self.ids().end - 1
         });
+        let is_rewound = |&(component, fields): &(ComponentId, FieldMask)| {
+            schema.components[component].rewound & fields != 0
+        };
         self.blocks[id as usize] = Some(Block {
+            may_borrow: kind.store == Store::Interpolated
+                && kind.priority != Priority::Always
+                && kind.unit == Entity::NONE
+                && layout.shape.blobs == 0
+                && !kind.parts.iter().any(is_rewound),
             kind: kind.clone(),
             opened: tick,
             members: Arc::new(Members::new(layout)),
@@ -289,7 +312,7 @@ impl Blocks {
             if changed != 0 {
                 let (mut copy, members) = (block.frames.take_spare(), block.members.clone());
                 copy.copy_from(&block.table, members.layout.shape, block.table.width());
-                block.frames.insert(Frame { tick, through: tick, members, table: copy, changed });
+                block.frames.insert(Frame::new(tick, members, copy, changed));
                 self.changed[id as usize] = tick;
                 self.keep(id, tick);
             }
@@ -306,33 +329,28 @@ impl Blocks {
         }
     }
 
-    /// The block's newest frame, for a client that has `baselines`. Call [`Self::keep`] first.
+    /// Encodes the block's newest frame, and returns its index in `encoded`. Call [`Self::keep`]
+    /// first.
     #[inline]
-    pub fn segment(
+    pub fn encode(
         &mut self,
         id: BlockId,
-        baselines: Baselines,
-        at: (&Schema, Tick),
-    ) -> (&[u8], &[Cost]) {
+        mut footing: Footing,
+        (schema, tick): (&Schema, Tick),
+    ) -> u32 {
         let block = self.blocks[id as usize].as_mut().expect("a subscription's block is open");
-        let cached = block.encoded.iter().position(|(cached, ..)| *cached == baselines);
-        let cached = cached.unwrap_or_else(|| {
-            let (start, costs) = (self.segments.len() as u32, self.costs.len() as u32);
-            segment::write(
-                (&mut self.segments, &mut self.costs),
-                at.0,
-                at.1,
-                &block.frames,
-                baselines,
-            );
-            block.encoded.push((baselines, start..self.segments.len() as u32, costs));
-            block.encoded.len() - 1
-        });
-        let (_, bytes, costs) = &block.encoded[cached];
-        (
-            &self.segments[bytes.start as usize..bytes.end as usize],
-            &self.costs[*costs as usize..][..block.kind.parts.len()],
-        )
+        footing.lender = footing.lender.filter(|_| block.may_borrow);
+        if let Some(&(_, index)) = block.encoded.iter().find(|(cached, _)| *cached == footing) {
+            return index;
+        }
+        let (index, bytes, costs) =
+            (self.encoded.len() as u32, self.segments.len(), self.costs.len());
+        let out = (&mut self.segments, &mut self.costs);
+        let lender = segment::write(out, schema, tick, &block.frames, footing);
+        let (bytes, costs) = (bytes..self.segments.len(), costs..self.costs.len());
+        self.encoded.push(Encoded { bytes, costs, lender });
+        block.encoded.push((footing, index));
+        index
     }
 
     /// Drops the frames that no client needs, and all that lie before `horizon`.
@@ -343,6 +361,7 @@ impl Blocks {
             block.encoded.clear();
         }
         self.opened.clear();
+        self.encoded.clear();
         self.segments.clear();
         self.costs.clear();
     }

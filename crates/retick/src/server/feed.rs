@@ -3,7 +3,7 @@
 //! Nothing is ever retransmitted as such. Each snapshot holds the newest frame of the blocks whose
 //! newest frame the client has not acknowledged, built on frames that it has.
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, Encoded};
 use super::congestion::Congestion;
 use super::notices::Notices;
 use super::packets::{Carried, InFlight, Output, Sent};
@@ -18,12 +18,15 @@ use crate::wire::notice::Notice;
 use crate::wire::report::Preamble;
 use crate::wire::snapshot::{Echo, Head, News, Packer, Position};
 use crate::wire::{Outbox, Store};
-use crate::world::{Entity, PlayerId, Priority, Schema};
+use crate::world::{Entity, PlayerId, Priority};
 use std::ops::Range;
 use std::time::Duration;
 
 /// Effects and departures are never held back, but they leave this much of the budget to state.
 const MIN_STATE_SHARE: f64 = 0.25;
+
+/// On a link that loses more, each change is repeated until it is acknowledged.
+const MAX_LOSS_TO_BORROW: f32 = 0.03;
 
 /// What the snapshots of one tick have in common.
 pub(super) struct Round<'a> {
@@ -46,7 +49,7 @@ pub(super) struct Scratch {
     behind: Vec<Position>,
     candidates: Vec<Candidate>,
     /// The chosen blocks that have to arrive together, by unit.
-    apart: Vec<(Entity, Position)>,
+    apart: Vec<(Entity, Position, Option<u32>)>,
 }
 
 /// What the client has acknowledged, and what it has yet to.
@@ -213,12 +216,24 @@ impl Feed {
                     class,
                     score: tick.since(it.last_sent) * u64::from(weight.max(1)),
                     unit,
+                    segment: None,
                     chosen: false,
                 }),
             }
         }
         candidates.retain(|it| !held_units.contains(&it.unit));
 
+        let (schema, may_borrow) =
+            (&*round.publisher.world.schema, self.in_flight.loss < MAX_LOSS_TO_BORROW);
+        let mut price = |candidate: &mut Candidate| {
+            candidate.segment = candidate.segment.or_else(|| {
+                let it = subscriptions.get(candidate.at)?;
+                Some(blocks.encode(it.block, it.footing(may_borrow), (schema, tick)))
+            });
+            let len = candidate.segment.map_or(0, |it| blocks.encoded[it as usize].bytes.len());
+            // The bulk channel is paid for as it drains.
+            if len > MAX_PACKET_BYTES { 0.0 } else { len as f64 }
+        };
         if round.config.partial_snapshots.is_some() {
             let turn = candidates
                 .iter()
@@ -229,17 +244,13 @@ impl Feed {
                     it.at == at || (it.unit == unit && unit != Entity::NONE)
                 })
             };
-            candidates.iter_mut().for_each(|it| it.chosen = has_turn(it));
+            for it in candidates.iter_mut().filter(|it| has_turn(it)) {
+                price(it);
+                it.chosen = true;
+            }
             return budget;
         }
-        let schema = &*round.publisher.world.schema;
-        self.ration.choose(candidates, (budget, self.in_flight.bulk_waiting() as f64), |at| {
-            let len = subscriptions
-                .get(at)
-                .map_or(0, |it| blocks.segment(it.block, it.acknowledged, (schema, tick)).0.len());
-            // The bulk channel is paid for as it drains.
-            if len > MAX_PACKET_BYTES { 0.0 } else { len as f64 }
-        })
+        self.ration.choose(candidates, (budget, self.in_flight.bulk_waiting() as f64), price)
     }
 
     /// The longest that a block in view has waited, and how much of a join is done.
@@ -261,13 +272,13 @@ impl Feed {
     fn write(&mut self, round: &mut Round<'_>, head: Head<&[Notice]>) -> u64 {
         let (tick, Scratch { packet, behind, candidates, apart }) =
             (round.tick, &mut *round.scratch);
-        let (blocks, schema) = (&mut round.publisher.blocks, &*round.publisher.world.schema);
+        let (blocks, schema) = (&round.publisher.blocks, &*round.publisher.world.schema);
         apart.clear();
         apart.extend(
             candidates
                 .iter()
                 .filter(|it| it.chosen && it.unit != Entity::NONE)
-                .map(|it| (it.unit, it.at)),
+                .map(|it| (it.unit, it.at, it.segment)),
         );
         apart.sort_unstable();
 
@@ -292,7 +303,6 @@ impl Feed {
         self.bits.resize(schema.components.len(), 0);
         let mut writer = Writer {
             blocks,
-            schema,
             tick,
             subscriptions: &mut self.client.subscriptions,
             bits: &mut self.bits,
@@ -301,13 +311,13 @@ impl Feed {
 
         let mut inline =
             candidates.iter().filter(|it| it.chosen && it.unit == Entity::NONE).peekable();
-        behind
-            .iter()
-            .for_each(|&at| writer.push(&mut out, at, inline.next_if(|it| it.at == at).is_some()));
+        behind.iter().for_each(|&at| {
+            writer.push(&mut out, at, inline.next_if(|it| it.at == at).and_then(|it| it.segment))
+        });
         out.flush(self.in_step);
         for unit in apart.chunk_by(|a, b| a.0 == b.0) {
             out.begin_unit();
-            unit.iter().for_each(|&(_, at)| writer.push(&mut out, at, true));
+            unit.iter().for_each(|&(_, at, segment)| writer.push(&mut out, at, segment));
             out.flush(false);
         }
 
@@ -335,8 +345,7 @@ impl Feed {
 
 /// Says what there is to say of each block.
 struct Writer<'a> {
-    blocks: &'a mut Blocks,
-    schema: &'a Schema,
+    blocks: &'a Blocks,
     tick: Tick,
     subscriptions: &'a mut Subscriptions,
     bits: &'a mut [u64],
@@ -346,26 +355,23 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     #[inline]
-    fn push(&mut self, out: &mut Output<'_>, at: Position, chosen: bool) {
+    fn push(&mut self, out: &mut Output<'_>, at: Position, segment: Option<u32>) {
         let Some(subscription) = self.subscriptions.get_mut(at) else { return };
-        if chosen {
+        if let Some(index) = segment {
+            let Encoded { bytes, costs, lender } = &self.blocks.encoded[index as usize];
+            for &(component, bits) in &self.blocks.costs[costs.clone()] {
+                self.bits[component as usize] += u64::from(bits);
+            }
+            self.paid += if bytes.len() > MAX_PACKET_BYTES { 0 } else { bytes.len() as u64 };
             let frame = self.blocks.changed[subscription.block as usize];
-            let (segment, costs) = self.blocks.segment(
-                subscription.block,
-                subscription.acknowledged,
-                (self.schema, self.tick),
-            );
-            costs
-                .iter()
-                .for_each(|&(component, bits)| self.bits[component as usize] += u64::from(bits));
-            self.paid += if segment.len() > MAX_PACKET_BYTES { 0 } else { segment.len() as u64 };
-            out.push(at, News::Segment(segment), Some(frame));
-            subscription.note_sent(frame, self.tick);
+            let carried = Carried { at, frame, lender: lender.unwrap_or_default() };
+            out.push(at, News::Segment(&self.blocks.segments[bytes.clone()]), Some(carried));
+            subscription.note_sent(carried, self.tick);
         } else if subscription.is_open(self.blocks) {
             out.push(at, News::Starved(1), None);
         } else {
             subscription.close(self.tick);
-            out.push(at, News::Closed, Some(self.tick));
+            out.push(at, News::Closed, Some(Carried { at, frame: self.tick, lender: Tick(0) }));
         }
     }
 }
@@ -373,12 +379,12 @@ impl Writer<'_> {
 impl Knowledge {
     fn received<'a>(&mut self, sent: Sent, carried: impl Iterator<Item = &'a Carried>, next: Tick) {
         self.heard = self.heard.max(sent.tick);
-        carried.for_each(|&(at, frame)| self.subscriptions.acknowledge(at, frame));
+        carried.for_each(|&it| self.subscriptions.acknowledge(it));
         sent.notices.inspect(|&total| self.notices.check(total, sent.tick, next));
     }
 
     fn mark_in_bulk(&mut self, carried: &[Carried], in_bulk: bool) {
-        for &(at, _) in carried {
+        for &Carried { at, .. } in carried {
             self.subscriptions.get_mut(at).into_iter().for_each(|it| it.in_bulk = in_bulk);
         }
     }

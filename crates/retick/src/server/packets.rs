@@ -12,8 +12,15 @@ use std::time::Duration;
 /// About how many packets the loss is averaged over.
 const LOSS_WINDOW: f32 = 256.0;
 
-/// A block, and the frame of it that the client has once it has the packet.
-pub(super) type Carried = (Position, Tick);
+/// What a packet says of a block.
+#[derive(Clone, Copy)]
+pub(super) struct Carried {
+    pub at: Position,
+    /// The tick of a frame, or of a snapshot that says that the block is closed.
+    pub frame: Tick,
+    /// The client has that frame only if it has this one too. Tick zero needs none.
+    pub lender: Tick,
+}
 
 /// What a packet held besides blocks.
 #[derive(Clone, Copy)]
@@ -141,17 +148,17 @@ pub(super) struct Output<'a> {
 }
 
 impl Output<'_> {
-    /// `frame` is what the client has once it acknowledges this.
+    /// `carried` is what an acknowledgement of this will mean.
     #[inline]
-    pub fn push(&mut self, at: Position, news: News<&[u8]>, frame: Option<Tick>) {
+    pub fn push(&mut self, at: Position, news: News<&[u8]>, carried: Option<Carried>) {
         let len = if let News::Segment(bytes) = news { bytes.len() } else { 0 };
         if !self.packer.fits(len) && !self.packer.is_apart() {
             self.flush(false);
             self.packer.reopen(self.in_flight.next_sequence());
         }
         self.packer.push(at, news);
-        if let Some(frame) = frame {
-            self.in_flight.carried.push_back((at, frame));
+        if let Some(carried) = carried {
+            self.in_flight.carried.push_back(carried);
         }
     }
 

@@ -25,6 +25,8 @@ pub(super) struct Candidate {
     pub score: u64,
     /// Blocks with the same one, other than none, go together.
     pub unit: Entity,
+    /// Its index among the round's segments, once it has been priced.
+    pub segment: Option<u32>,
     pub chosen: bool,
 }
 
@@ -41,14 +43,14 @@ impl Ration {
         &mut self,
         candidates: &mut [Candidate],
         (budget, bulk): (f64, f64),
-        mut cost: impl FnMut(Position) -> f64,
+        mut cost: impl FnMut(&mut Candidate) -> f64,
     ) -> f64 {
         let mut total = bulk;
-        let mut fits = |it: &Candidate| {
-            total += cost(it.at);
+        let mut fits = |it: &mut Candidate| {
+            total += cost(it);
             total <= budget
         };
-        if bulk <= budget && candidates.iter().all(&mut fits) {
+        if bulk <= budget && candidates.iter_mut().all(&mut fits) {
             candidates.iter_mut().for_each(|it| it.chosen = true);
             self.saved = [0.0; 3];
             return budget - total + bulk;
@@ -78,7 +80,7 @@ impl Ration {
         class: Class,
         queue: &mut [Candidate],
         income: f64,
-        cost: &mut impl FnMut(Position) -> f64,
+        cost: &mut impl FnMut(&mut Candidate) -> f64,
     ) -> f64 {
         let saved = &mut self.saved[class as usize];
         let mut funds = std::mem::take(saved) + income;
@@ -86,7 +88,7 @@ impl Ration {
             class == Class::Urgent || (a.unit == b.unit && a.unit != Entity::NONE)
         };
         for unit in queue.chunk_by_mut(together) {
-            let price: f64 = unit.iter().map(|it| cost(it.at)).sum();
+            let price: f64 = unit.iter_mut().map(&mut *cost).sum();
             if price > funds {
                 *saved = funds;
                 break;

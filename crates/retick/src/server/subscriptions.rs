@@ -1,9 +1,10 @@
 //! The blocks that one client follows, under its own numbers, and what it has of each.
 
 use super::blocks::{BlockId, Blocks};
+use super::packets::Carried;
 use crate::time::Tick;
 use crate::wire::Store;
-use crate::wire::segment::Baselines;
+use crate::wire::segment::{Baselines, Footing};
 use crate::wire::snapshot::Position;
 use std::num::NonZeroU64;
 
@@ -12,7 +13,11 @@ pub(super) struct Subscription {
     pub block: BlockId,
     /// The block's `opened`. If the two differ, the block has been closed.
     opened: Tick,
-    pub acknowledged: Baselines,
+    acknowledged: Baselines,
+    /// The frame that was sent last, unless one that it needs is known to be lost. Or tick zero.
+    lender: Tick,
+    /// The last frame that was sent without a lender.
+    whole: Tick,
     /// The oldest frame that is a baseline or may become one.
     needed: Option<NonZeroU64>,
     /// The last snapshot that had a segment of it, or else the first that said that it is closed.
@@ -36,9 +41,16 @@ impl Subscription {
     }
 
     #[inline]
-    pub fn note_sent(&mut self, frame: Tick, tick: Tick) {
+    pub fn note_sent(&mut self, Carried { frame, lender, .. }: Carried, tick: Tick) {
+        self.whole = if lender == Tick(0) { frame } else { self.whole };
         (self.needed, self.last_sent) = (self.needed.or(NonZeroU64::new(frame.0)), tick);
-        self.starved = 0;
+        (self.lender, self.starved) = (frame, 0);
+    }
+
+    #[inline]
+    pub fn footing(&self, may_borrow: bool) -> Footing {
+        let lender = Some(self.lender).filter(|&it| may_borrow && it > self.acknowledged.base);
+        Footing { acknowledged: self.acknowledged, lender }
     }
 
     /// Returns for how many ticks it has now been passed over.
@@ -99,6 +111,8 @@ impl Subscriptions {
             block,
             opened,
             acknowledged,
+            lender: Tick(0),
+            whole: Tick(0),
             needed: None,
             last_sent: tick - UNSENT_HEAD_START,
             starved: 0,
@@ -130,16 +144,20 @@ impl Subscriptions {
         self.0[at.store].entries[at.index as usize].as_mut()
     }
 
-    /// `frame` is the tick of a frame, or of a snapshot that said that the block is closed.
     #[inline]
-    pub fn acknowledge(&mut self, at: Position, frame: Tick) {
+    pub fn acknowledge(&mut self, Carried { at, frame, lender }: Carried) {
         let (list, index) = (&mut self.0[at.store], at.index as usize);
         let Some(subscription) = &mut list.entries[index] else { return };
         if subscription.closed && frame >= subscription.last_sent {
             (list.entries[index], list.gates[index]) = (None, VACANT);
             list.free.push(at.index);
+        } else if lender > subscription.acknowledged.base {
+            // A later whole frame may have mended the chain already.
+            if lender >= subscription.whole {
+                subscription.lender = Tick(0);
+            }
         } else if frame >= subscription.opened {
-            subscription.acknowledged.acknowledge(frame);
+            subscription.acknowledged.acknowledge(frame, lender != Tick(0));
             let Baselines { base, older } = subscription.acknowledged;
             subscription.needed = NonZeroU64::new(older.0).or(NonZeroU64::new(base.0));
             list.gates[index].1 = base;

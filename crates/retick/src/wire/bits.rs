@@ -161,11 +161,17 @@ impl<'a> BitReader<'a> {
         self.take(first) | self.take(bits - first) << 32
     }
 
+    /// How many zeros come before the next one.
+    #[inline]
+    pub(super) fn unary(&mut self) -> Result<u32, Dropped> {
+        let zeros = self.peek().trailing_zeros();
+        self.at += zeros as usize + 1;
+        require(zeros < WORD_BITS, "a number is cut short or too long").map(|()| zeros)
+    }
+
     #[inline]
     pub(super) fn number(&mut self) -> Result<u64, Dropped> {
-        let bits = self.peek().trailing_zeros();
-        require(bits < WORD_BITS, "a number is cut short or too long")?;
-        self.at += bits as usize + 1;
+        let bits = self.unary()?;
         Ok((1 << bits | self.take(bits)) - 1)
     }
 

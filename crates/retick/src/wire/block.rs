@@ -117,9 +117,23 @@ pub(crate) struct Frame {
     pub table: Table,
     /// At least the rows that differ from the frame before.
     pub changed: RowMask,
+    /// On a client, the rows that hold an old value until the frame at `lender` is whole.
+    pub awaited: RowMask,
+    pub lender: Tick,
 }
 
 impl Frame {
+    /// One that holds at its own tick, and lacks nothing.
+    pub fn new(tick: Tick, members: Arc<Members>, table: Table, changed: RowMask) -> Self {
+        Self { tick, through: tick, members, table, changed, awaited: 0, lender: tick }
+    }
+
+    /// Takes the awaited rows from `source`, which is the newest frame at or before the lender.
+    pub fn borrow(&mut self, source: &Self) {
+        self.table.copy_rows(&source.table, self.awaited);
+        self.awaited &= if source.tick == self.lender { source.awaited } else { RowMask::MAX };
+    }
+
     #[inline]
     pub fn part_rows(&self, part: &Part) -> Rows<'_> {
         self.table.rows(part.before, part.fields, self.members.layout.precision)
@@ -200,11 +214,24 @@ impl Frames {
     /// Adds a frame, or extends the one of its tick.
     pub fn insert(&mut self, frame: Frame) {
         let index = self.count_through(frame.tick);
-        if self.exactly(frame.tick).is_some() {
-            self.vouch(frame.through);
-            self.spare = frame.table;
-        } else {
-            self.frames.insert(index, frame);
+        match index.checked_sub(1).map(|at| &mut self.frames[at]) {
+            Some(known) if known.tick == frame.tick => {
+                known.through = known.through.max(frame.through);
+                known.table.copy_rows(&frame.table, known.awaited & !frame.awaited);
+                // What the same frame has lent to itself is not yet known.
+                known.lender = known.lender.min(frame.lender);
+                known.awaited &= frame.awaited;
+                self.spare = frame.table;
+            }
+            _ => self.frames.insert(index, frame),
+        }
+        // It may have been overtaken by frames that borrow from it.
+        for later in index..self.frames.len() {
+            if self.frames[later].awaited != 0 {
+                let (earlier, rest) = self.frames.make_contiguous().split_at_mut(later);
+                let source = earlier.iter().rfind(|it| it.tick <= rest[0].lender);
+                source.into_iter().for_each(|source| rest[0].borrow(source));
+            }
         }
     }
 

@@ -4,7 +4,7 @@
 //! 0                          every value equals the plain guess
 //! 1 guess:1 width:5 values   each residual in `width` bits
 //! 1 guess:1 SPLIT low:5 high:5 outliers values outlier-values
-//! 1 guess:1 width:5 spread:1 values     in a short lane: each one's own length, and its bits
+//! 1 guess:1 values           in a short lane: each one's own length, and its bits
 //! ```
 //!
 //! The split form keeps one teleport, or one changed row, from widening all the others. A short lane
@@ -27,6 +27,27 @@ pub(super) enum Guess<'a> {
     Slope { base: &'a [i32], older: &'a [i32], reach: i32 },
 }
 
+impl<'a> Guess<'a> {
+    fn with_base(self, base: &'a [i32]) -> Self {
+        match self {
+            Self::Slope { older, reach, .. } => Self::Slope { base, older, reach },
+            other => other,
+        }
+    }
+
+    /// About how many bits a row's residual has: as many as its last step, or else as the residual
+    /// `before` it.
+    #[inline]
+    fn length(self, row: usize, before: u32) -> u32 {
+        match self {
+            Self::Slope { base, older, .. } if base[row] != older[row] => {
+                bit_length(residual(base[row], older[row]).into())
+            }
+            _ => before,
+        }
+    }
+}
+
 const REACH_BITS: u32 = 4;
 pub(super) const REACH_ONE: u64 = 1 << REACH_BITS;
 
@@ -34,7 +55,8 @@ pub(super) const REACH_ONE: u64 = 1 << REACH_BITS;
 const FULL: u32 = 30;
 const SPLIT: u32 = 31;
 
-const SHORT_LANE: std::ops::RangeInclusive<usize> = 3..=10;
+/// The most rows in a short lane.
+const SHORT_LANE: usize = 10;
 
 #[inline(always)]
 fn extend(base: i32, older: i32, reach: i32) -> i32 {
@@ -99,17 +121,18 @@ pub(super) fn write(out: &mut BitWriter<'_>, values: &[i32], guess: Guess<'_>) {
             fill(clever, values.iter().zip(guesses).map(|(&value, guess)| residual(value, guess)))
         }
     };
-    match out.flag(clever_size.total < plain_size.total) {
-        true => write_residuals(out, clever, clever_size),
-        false => write_residuals(out, plain, plain_size),
+    let (residuals, size) = match out.flag(clever_size.total < plain_size.total) {
+        true => (clever, clever_size),
+        false => (plain, plain_size),
+    };
+    match values.len() <= SHORT_LANE {
+        true => write_short(out, residuals, guess),
+        false => write_long(out, residuals, size),
     }
 }
 
 #[inline]
-fn write_residuals(out: &mut BitWriter<'_>, residuals: &mut [u32], size: Size) {
-    if SHORT_LANE.contains(&residuals.len()) {
-        return write_short(out, residuals, size.width);
-    }
+fn write_long(out: &mut BitWriter<'_>, residuals: &mut [u32], size: Size) {
     let count = residuals.len() as u32;
     // Evenly spread residuals average two bits below the widest, and a split cannot gain.
     let skewed = size.width * count > size.total + 3 * count + 16 || size.total < count / 4;
@@ -123,31 +146,34 @@ fn write_residuals(out: &mut BitWriter<'_>, residuals: &mut [u32], size: Size) {
     }
 }
 
-/// A value's length is sent as how far it falls short of `width`: the low `spread` bits of that
-/// as they are, and the rest in unary. Its top bit goes without saying.
-fn write_short(out: &mut BitWriter<'_>, residuals: &[u32], width: u32) {
-    let width = width.max(1);
-    let shortfall = |residual: &u32| width - bit_length((*residual).into());
-    let cost =
-        |spread: u32| residuals.iter().map(|it| (shortfall(it) >> spread) + spread).sum::<u32>();
-    let spread = if cost(1) <= cost(2) { 1 } else { 2 };
-    out.put(((width - 1) | (spread - 1) << 5).into(), 6);
-    for residual in residuals {
-        let (short, unary) = (shortfall(residual), shortfall(residual) >> spread);
-        out.put((1 | (u64::from(short) & ones(spread)) << 1) << unary, unary + 1 + spread);
-        let bits = (width - short).saturating_sub(1);
-        out.put(u64::from(*residual) & ones(bits), bits);
+/// What the first residual of a short lane is taken to follow.
+const FIRST_LENGTH: u32 = 10;
+
+/// A value's length is sent as its distance from the expected one: the low two bits of that as they
+/// are, and the rest in unary. Its top bit goes without saying.
+fn write_short(out: &mut BitWriter<'_>, residuals: &[u32], guess: Guess<'_>) {
+    let mut length = FIRST_LENGTH;
+    for (row, &value) in residuals.iter().enumerate() {
+        let expected = guess.length(row, length);
+        length = bit_length(value.into());
+        let (miss, bits) = (residual(length as i32, expected as i32), length.saturating_sub(1));
+        let word = (u64::from(value) & ones(bits)) << 3 | u64::from(miss & 3) << 1 | 1;
+        out.put(word << (miss / 4), miss / 4 + 3 + bits);
     }
 }
 
-fn read_short(from: &mut BitReader<'_>, residuals: &mut [u32]) -> Result<(), Dropped> {
-    let (width, spread) = (from.take(5) as u32 + 1, from.take(1) as u32 + 1);
-    for residual in residuals {
-        let unary = (0..=width).find(|_| from.flag()).unwrap_or(width + 1);
-        let short = unary << spread | from.take(spread) as u32;
-        require(short <= width, "a residual has a negative length")?;
-        if let Some(bits) = (width - short).checked_sub(1) {
-            *residual = 1 << bits | from.take(bits) as u32;
+fn read_short(
+    from: &mut BitReader<'_>,
+    residuals: &mut [u32],
+    guess: Guess<'_>,
+) -> Result<(), Dropped> {
+    let mut length = FIRST_LENGTH;
+    for (row, value) in residuals.iter_mut().enumerate() {
+        let miss = from.unary()? << 2 | from.take(2) as u32;
+        length = restore(miss, guess.length(row, length) as i32) as u32;
+        require(length <= 32, "a residual is too wide")?;
+        if let Some(bits) = length.checked_sub(1) {
+            *value = 1 << bits | from.take(bits) as u32;
         }
     }
     Ok(())
@@ -200,8 +226,8 @@ pub(super) fn read(
     let clever = from.flag();
     let mut residuals = [0; ROWS];
     let residuals = &mut residuals[..values.len()];
-    match (!SHORT_LANE.contains(&residuals.len())).then(|| from.take(5) as u32) {
-        None => read_short(from, residuals)?,
+    match (residuals.len() > SHORT_LANE).then(|| from.take(5) as u32) {
+        None => read_short(from, residuals, guess.with_base(values))?,
         Some(SPLIT) => read_split(from, residuals)?,
         Some(code) => unpack(from, residuals, width_of(code)),
     }

@@ -6,12 +6,16 @@
 //! older      with a baseline: ticks from a second one to it, or 0
 //! layout     without a baseline
 //! members    a flag, then: width, rows left, rows joined, and each newcomer's id and age
-//! changed    which of the other rows follow
-//! lanes      of the changed rows, then of the newcomers
+//! changed    which of the other rows have changed
+//! borrowed   a flag, then: ticks from the lender to the frame, and the rows that it has already
+//! lanes      of the remaining changed rows, then of the newcomers
 //! blobs      for each lane of them: which rows differ, and a patch for each
 //! ```
 //!
 //! A segment does not depend on who receives it, so clients with the same baselines share one.
+//!
+//! The *lender* is a frame that is on its way. Borrowing from it sends a change once, and not in
+//! every tick of a round trip. If it is lost, the other rows can still be read.
 
 use super::bits::{BitReader, BitWriter};
 use super::residual::{self, Guess, REACH_ONE, first_rows};
@@ -24,7 +28,10 @@ use triomphe::Arc;
 /// Beyond this many ticks, a slope says nothing about the present.
 const MAX_SLOPE_TICKS: u64 = 128;
 
-/// The two newest frames of a block that a client has acknowledged. They start at tick zero, which
+/// How often the older baseline moves in a block whose rows change at different ticks.
+const UNEVEN_TICKS: u64 = 4;
+
+/// The newest frame of a block that a client has acknowledged, and an earlier one. They start at tick zero, which
 /// is before every frame.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Baselines {
@@ -34,25 +41,39 @@ pub(crate) struct Baselines {
 
 impl Baselines {
     /// Both only ever move forward, so a client can drop what lies before them.
+    ///
+    /// If the frame has `borrowed`, its rows change at different ticks, and two frames in a row show
+    /// no slope for most of them. `older` then moves less often, and at the same ticks for all clients.
     #[inline]
-    pub fn acknowledge(&mut self, frame: Tick) {
+    pub fn acknowledge(&mut self, frame: Tick, borrowed: bool) {
         if frame > self.base {
-            *self = Self { base: frame, older: self.base };
+            let stays = borrowed
+                && self.older != Tick(0)
+                && self.base.0 / UNEVEN_TICKS == self.older.0 / UNEVEN_TICKS;
+            *self = Self { base: frame, older: if stays { self.older } else { self.base } };
         }
     }
+}
+
+/// What a segment builds on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Footing {
+    pub acknowledged: Baselines,
+    pub lender: Option<Tick>,
 }
 
 /// A component, and the bits of its values in a segment.
 pub(crate) type Cost = (u32, u32);
 
 /// Appends the newest of `frames`, as part of the snapshot of `tick`, and a cost for each part.
+/// Returns the lender, if it has borrowed any row.
 pub(crate) fn write(
     (bytes, costs): (&mut Vec<u8>, &mut Vec<Cost>),
     schema: &Schema,
     tick: Tick,
     frames: &Frames,
-    acknowledged: Baselines,
-) {
+    Footing { acknowledged, lender }: Footing,
+) -> Option<Tick> {
     let frame = frames.newest().expect("a block is sent after its first frame");
     let base = frames.exactly(acknowledged.base);
     let older = frames.exactly(acknowledged.older).filter(|older| {
@@ -80,9 +101,17 @@ pub(crate) fn write(
             (out.bit_len() - std::mem::replace(&mut mark, out.bit_len())) as u32;
     };
     let (mut gathered, kept) = ([[0; ROWS]; 3], members.live & !joined);
+    let mut lender = lender.filter(|&lender| base.is_some_and(|base| base.tick < lender));
     if let Some(base) = base {
-        let changed = frames.changed_between(base.tick, frame.tick) & kept;
+        let mut changed = frames.changed_between(base.tick, frame.tick) & kept;
         out.rows(changed, kept);
+        let borrowed = lender.map_or(0, |it| changed & !frames.changed_between(it, frame.tick));
+        lender = out.presence(lender.filter(|_| borrowed != 0));
+        if let Some(lender) = lender {
+            out.number(frame.tick.since(lender));
+            out.rows(borrowed, changed);
+            changed &= !borrowed;
+        }
         let (rows, slope) = (Selection::new(changed), Slope::new(frame.tick, base, older));
         for lane in lanes.clone().filter(|_| changed != 0) {
             let lanes = [frame, base, older.unwrap_or(base)].map(|it| it.table.lane(lane));
@@ -109,6 +138,7 @@ pub(crate) fn write(
         charge(&out, &|before| before.blobs <= lane);
     }
     out.align();
+    lender
 }
 
 /// A decoded segment.
@@ -150,15 +180,20 @@ pub(super) fn read(
     require(width > 0, "a new block has no members")?;
 
     let (mut gathered, kept) = ([[[0; ROWS]]; 2], members.live & !joined);
-    let mut changed = 0;
+    let (mut changed, mut borrowed, mut lender) = (0, 0, frame_tick);
     match base {
         None => table.reset(shape, width),
         Some(base) => {
             table.copy_from(&base.table, shape, width);
             rows_of(was_live & !kept).for_each(|row| table.clear_row(row));
             changed = from.rows(kept)?;
-            let (rows, slope) = (Selection::new(changed), Slope::new(frame_tick, base, older));
-            for lane in (0..lanes).filter(|_| changed != 0) {
+            if from.flag() {
+                (lender, borrowed) = (earlier(frame_tick, from.number()?)?, from.rows(changed)?);
+                require(lender > base.tick && shape.blobs == 0, "it cannot borrow from that")?;
+            }
+            let rows = Selection::new(changed & !borrowed);
+            let slope = Slope::new(frame_tick, base, older);
+            for lane in (0..lanes).filter(|_| changed != borrowed) {
                 let [values, olders] = &mut gathered;
                 let [older] = rows.gather([older.unwrap_or(base).table.lane(lane)], olders);
                 let guess = slope.guess(&[], older);
@@ -180,8 +215,11 @@ pub(super) fn read(
         }
     }
     from.align()?;
-    let frame =
-        Frame { tick: frame_tick, through: tick, members, table, changed: changed | joined };
+    let whole = Frame::new(frame_tick, members, table, changed | joined);
+    let mut frame = Frame { through: tick, awaited: borrowed, lender, ..whole };
+    if borrowed != 0 {
+        frames.at_or_before(lender).inspect(|source| frame.borrow(source));
+    }
     Ok(Segment { frame, joined, floor: older.or(base).map(|frame| frame.tick) })
 }
 

@@ -1,11 +1,10 @@
 //! A snapshot: what the server sends one client after a tick, as one packet or several.
 //!
 //! ```text
-//! 0:1 first:1 last:1 apart:1 sequence:16 tick:24
+//! 0:1 first:1 last:1 apart:1 more:1 sequence:16 tick:24
 //! head       in the first packet: input acknowledgement, echo, notices
 //! start      in the others: the first block that this one covers
 //! entries    each byte-aligned: blocks passed over, then a segment or a word on the next block
-//! end
 //! ```
 //!
 //! Each packet covers a range of the client's blocks and can be applied alone. A block that it
@@ -25,18 +24,18 @@ use crate::world::Schema;
 
 pub(crate) const SEQUENCE_BITS: u32 = 16;
 const TICK_BITS: u32 = 24;
-/// Its place in the first byte. It is set once the packet is full.
+/// Bits of the first byte, which are set once they are known.
 const LAST: u8 = 1 << 2;
 const APART: u8 = 1 << 3;
-/// The most that an entry and the end add to a packet, besides the segment.
+/// Says that an entry follows, in the first byte of the packet and of each entry.
+const MORE: u8 = 1 << 4;
+/// The most that an entry adds to a packet, besides the segment.
 const ENTRY_BYTES: usize = 22;
 
 const SEGMENT: u64 = 0;
 const STARVED: u64 = 1;
 const CLOSED: u64 = 2;
-const NEXT_STORE: u64 = 3;
-const END: u64 = 4;
-const KIND_BITS: u32 = 3;
+const KIND_BITS: u32 = 2;
 
 /// What a packet says of a block that the client is not up to date with.
 pub(crate) enum News<S> {
@@ -130,6 +129,14 @@ impl Head<Vec<Notice>> {
     }
 }
 
+/// The blocks that lie between two entries.
+#[derive(Clone, Copy)]
+struct Gap {
+    /// Whether it takes in the rest of the predicted store. `blocks` are then those of the other.
+    crosses: bool,
+    blocks: u32,
+}
+
 /// Builds the packets of one snapshot, one at a time. Blocks must come in ascending order.
 pub(crate) struct Packer<'a> {
     bytes: &'a mut Vec<u8>,
@@ -137,12 +144,14 @@ pub(crate) struct Packer<'a> {
     /// The first block that no entry has covered.
     next: Position,
     /// A run of starved blocks that ends there and is not yet written: its gap and its length.
-    starved: Option<(u32, u32)>,
+    starved: Option<(Gap, u32)>,
+    /// Where the last entry starts, or else the packet.
+    last_entry: usize,
 }
 
 impl<'a> Packer<'a> {
     pub fn new(bytes: &'a mut Vec<u8>, tick: Tick, sequence: u64, head: &Head<&[Notice]>) -> Self {
-        let mut packer = Self { bytes, tick, next: Position::FIRST, starved: None };
+        let mut packer = Self { bytes, tick, next: Position::FIRST, starved: None, last_entry: 0 };
         packer.open(sequence, Some(head));
         packer
     }
@@ -161,8 +170,9 @@ impl<'a> Packer<'a> {
 
     fn open(&mut self, sequence: u64, head: Option<&Head<&[Notice]>>) {
         self.bytes.clear();
+        self.last_entry = 0;
         let mut out = BitWriter::new(self.bytes);
-        out.put(u64::from(head.is_some()) << 1, 4);
+        out.put(u64::from(head.is_some()) << 1, 5);
         out.low(sequence, SEQUENCE_BITS);
         out.low(self.tick.0, TICK_BITS);
         match head {
@@ -187,13 +197,13 @@ impl<'a> Packer<'a> {
 
     #[inline]
     pub fn push(&mut self, block: Position, news: News<&[u8]>) {
-        if block.store != self.next.store {
-            self.entry(0, NEXT_STORE);
-            self.next = Position { store: block.store, index: 0 };
-        }
-        let passed = block.index - std::mem::replace(&mut self.next, block.after(&news)).index;
+        let from = std::mem::replace(&mut self.next, block.after(&news));
+        let crosses = block.store != from.store;
+        let passed = Gap { crosses, blocks: block.index - if crosses { 0 } else { from.index } };
         match (news, &mut self.starved) {
-            (News::Starved(more), Some((_, count))) if passed == 0 => *count += more,
+            (News::Starved(more), Some((_, count))) if !crosses && passed.blocks == 0 => {
+                *count += more
+            }
             (News::Starved(count), _) => {
                 self.end_starved();
                 self.starved = Some((passed, count));
@@ -207,11 +217,16 @@ impl<'a> Packer<'a> {
     }
 
     #[inline]
-    fn entry(&mut self, passed: u32, kind: u64) {
+    fn entry(&mut self, passed: Gap, kind: u64) {
         self.end_starved();
+        let start = self.bytes.len();
+        self.bytes[std::mem::replace(&mut self.last_entry, start)] |= MORE;
         let mut out = BitWriter::new(self.bytes);
         out.put(kind, KIND_BITS);
-        out.number(passed.into());
+        out.flag(passed.crosses);
+        out.flag(passed.blocks > 0);
+        out.flag(false);
+        passed.blocks.checked_sub(1).inspect(|&more| out.number(more.into()));
         out.align();
     }
 
@@ -227,7 +242,7 @@ impl<'a> Packer<'a> {
 
     /// Ends the packet after its last entry. The `last` one covers all the remaining blocks too.
     pub fn close(&mut self, last: bool) -> &[u8] {
-        self.entry(0, END);
+        self.end_starved();
         self.bytes[0] |= if last { LAST } else { 0 };
         self.bytes
     }
@@ -239,6 +254,7 @@ pub(crate) struct Header<'a> {
     first: bool,
     pub last: bool,
     apart: bool,
+    more: bool,
     /// Its lowest [`SEQUENCE_BITS`] bits.
     pub sequence: u64,
     pub tick: Tick,
@@ -268,10 +284,10 @@ impl<'a> Header<'a> {
         require(bytes.len() > 6, "it is cut short")?;
         let mut rest = BitReader::new(bytes);
         require(!rest.flag(), "a fragment of a fragment")?;
-        let (first, last, apart, sequence) =
-            (rest.flag(), rest.flag(), rest.flag(), rest.take(SEQUENCE_BITS));
+        let (first, last, apart, more) = (rest.flag(), rest.flag(), rest.flag(), rest.flag());
+        let sequence = rest.take(SEQUENCE_BITS);
         let tick = near.nearest(rest.take(TICK_BITS), TICK_BITS);
-        Ok(Self { rest, first, last, apart, sequence, tick })
+        Ok(Self { rest, first, last, apart, more, sequence, tick })
     }
 
     pub fn read_body(
@@ -281,7 +297,7 @@ impl<'a> Header<'a> {
         entries: &mut Vec<Entry>,
     ) -> Result<Body, Dropped> {
         const TOO_FAR: &str = "a block beyond the limit";
-        let Self { rest: mut from, tick, .. } = self;
+        let Self { rest: mut from, tick, mut more, .. } = self;
         let head = self.first.then(|| Head::read(&mut from, tick, schema)).transpose()?;
         let mut start = Position::FIRST;
         if head.is_none() {
@@ -291,18 +307,17 @@ impl<'a> Header<'a> {
         from.align()?;
 
         let (mut next, mut predicted_end) = (start, None);
-        loop {
-            let kind = from.take(KIND_BITS);
-            next.index += from.count(MAX_BLOCKS, TOO_FAR)? as u32;
+        while more {
+            let (kind, crosses, passes) = (from.take(KIND_BITS), from.flag(), from.flag());
+            more = from.flag();
+            if crosses {
+                require(next.store == Store::Predicted, "a third store")?;
+                predicted_end = Some(next.index);
+                next = Position { store: Store::Interpolated, index: 0 };
+            }
+            next.index += if passes { from.count(MAX_BLOCKS, TOO_FAR)? as u32 + 1 } else { 0 };
             from.align()?;
             let news = match kind {
-                END => break,
-                NEXT_STORE => {
-                    require(next.store == Store::Predicted, "a third store")?;
-                    predicted_end = Some(next.index);
-                    next = Position { store: Store::Interpolated, index: 0 };
-                    continue;
-                }
                 SEGMENT => {
                     let (frames, table) = known.block(next);
                     News::Segment(segment::read(&mut from, schema, tick, frames, table)?)

@@ -18,6 +18,7 @@ mod rewind;
 mod sharing;
 mod sim;
 mod spawns;
+mod sporadic;
 mod structure;
 mod toy;
 mod visibility;

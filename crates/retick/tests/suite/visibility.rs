@@ -214,3 +214,33 @@ fn a_viewpoint_at_the_end_of_the_number_line_sees_nothing() {
         assert_eq!(seen(&mut lab, entity), [false, false], "{x}, {sight}");
     }
 }
+
+#[test]
+fn under_one_players_budget_what_has_its_attention_comes_more_often() {
+    let mut lab = Lab::new(Map, Link::rtt_ms(60), 1);
+    let (poor, rich) = (lab.join(), lab.join());
+    assert!(lab.server_mut().set_budget(poor, Some(8)).is_err());
+    lab.server_mut().set_budget(poor, Some(150)).unwrap();
+    let focus = Focus::Point([0.0; 3]);
+    let viewpoint = Viewpoint { focus, sight: 10.0, attention: 2.0, rooms: Vec::new() };
+    let entities: Vec<_> = lab.server_mut().edit(|sim| {
+        [poor, rich].into_iter().for_each(|player| sim.set_viewpoint(player, viewpoint.clone()));
+        let place = |n| Place([if n < 64 { 1.0 } else { 5.0 }, 0.0]);
+        (0..640).map(|n| sim.spawn((place(n), Hand::default())).visible_nearby(true).id()).collect()
+    });
+    lab.server_mut().on_tick(|sim, _| {
+        sim.each(|it, hand: &mut Hand| hand.count = sim.cause(it).random().below(1 << 16) as u32);
+    });
+    lab.run(240);
+    let watched = [(poor, entities[0]), (poor, entities[639]), (rich, entities[639])];
+    let (mut last, mut updates) = ([None, None, None], [0; 3]);
+    for _ in 0..600 {
+        lab.run(1);
+        for (n, (player, entity)) in watched.into_iter().enumerate() {
+            let hand = lab.shown::<Hand>(player, entity);
+            updates[n] += u32::from(std::mem::replace(&mut last[n], hand.clone()) != hand);
+        }
+    }
+    let [near, far, unlimited] = updates;
+    assert!(far > 10 && near > 3 * far && near < 300 && unlimited > 590, "{updates:?}");
+}
