@@ -12,6 +12,8 @@ pub enum Role {
     State,
     Effect,
     Input,
+    Rpc,
+    Synced,
 }
 
 /// What the attributes of one field ask for.
@@ -67,6 +69,13 @@ impl Attributes {
             ("step", _) | ("snap" | "tolerance", Role::State) => self.distance(meta, key)?,
             ("interpolate", Role::State) => self.interpolate(meta)?,
             ("to", Role::State) => self.audience(meta)?,
+            ("to", Role::Synced) => {
+                let who = meta.value().and_then(|value| value.parse::<Ident>());
+                if !who.is_ok_and(|who| who == "owner") {
+                    return Err(meta.error("a synced field goes to all observers, or `to = owner`"));
+                }
+                self.policy.push(quote!(to: __retick::Audience::Owner));
+            }
             ("local", Role::State) => self.local = true,
             ("notify" | "rewind", Role::State) => self.policy.push(quote!(#key: true)),
             ("position", Role::State) => {
@@ -101,6 +110,16 @@ impl Attributes {
             (_, Role::Effect) => {
                 return Err(meta.error(format!(
                     "an effect's field has no attribute `{name}`: write `step = 0.01`"
+                )));
+            }
+            (_, Role::Rpc) => {
+                return Err(meta.error(format!(
+                    "an RPC's field has no attribute `{name}`: write `step = 0.01`"
+                )));
+            }
+            (_, Role::Synced) => {
+                return Err(meta.error(format!(
+                    "a synced field has no attribute `{name}`: write `step = 0.01` or `to = owner`"
                 )));
             }
             (_, Role::Input) => {

@@ -4,6 +4,7 @@
 mod attributes;
 mod field;
 mod record;
+mod rpc;
 
 use attributes::Role;
 use proc_macro::TokenStream;
@@ -30,7 +31,21 @@ pub fn effect(item: TokenStream) -> TokenStream {
     record::derive(&item, Role::Effect).unwrap_or_else(Error::into_compile_error).into()
 }
 
-/// Lets a struct or an enum be a field of a component or an input.
+/// Makes a struct a reliable message.
+#[proc_macro_derive(Rpc, attributes(net))]
+pub fn rpc(item: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(item as DeriveInput);
+    record::derive(&item, Role::Rpc).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// Makes a struct a value that an identity can hold.
+#[proc_macro_derive(Synced, attributes(net))]
+pub fn synced(item: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(item as DeriveInput);
+    record::derive(&item, Role::Synced).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// Lets a struct or an enum be a field of any of the others.
 #[proc_macro_derive(Field, attributes(net))]
 pub fn field(item: TokenStream) -> TokenStream {
     let item = parse_macro_input!(item as DeriveInput);

@@ -1,4 +1,4 @@
-//! `State`, `Effect` and `Input`: lists a struct's fields with their policies.
+//! Every derive but `Field`: lists a struct's fields with their policies.
 
 use crate::attributes::{self, Attributes, Role};
 use proc_macro2::TokenStream;
@@ -16,7 +16,7 @@ pub fn derive(item: &DeriveInput, role: Role) -> Result<TokenStream> {
                        write a struct for each use";
         return Err(Error::new(item.generics.span(), message));
     }
-    let home = attributes::home(&item.attrs, role)?;
+    let home = if role == Role::Rpc { None } else { attributes::home(&item.attrs, role)? };
     let (local, home) = (home.is_some(), home.unwrap_or(quote!(Everywhere)));
     let (mut visits, mut checks, mut sent) = (Vec::new(), Vec::new(), 0u32);
     for (field, member) in data.fields.iter().zip(data.fields.members()) {
@@ -54,6 +54,13 @@ pub fn derive(item: &DeriveInput, role: Role) -> Result<TokenStream> {
                 const _: () = assert!(<#kind as ::retick::Field>::SHAPE.blobs == 0, #message);
             });
         }
+        if role == Role::Synced {
+            let message = "an entity can become hidden while a synced value names it: \
+                           keep the reference in a component, or name an `Identity`";
+            checks.push(quote_spanned! {kind.span()=>
+                const _: () = assert!(!<#kind as ::retick::Field>::SHAPE.refers, #message);
+            });
+        }
         if !own.is_empty() {
             checks.push(quote!(const _: () = { type F = #kind; #(#own)* };));
         }
@@ -66,6 +73,8 @@ pub fn derive(item: &DeriveInput, role: Role) -> Result<TokenStream> {
         }
         Role::Effect => quote!(impl ::retick::Effect for #ident {}),
         Role::Input => quote!(impl ::retick::Input for #ident {}),
+        Role::Rpc => crate::rpc::implement(item)?,
+        Role::Synced => quote!(impl ::retick::Synced for #ident {}),
     };
     Ok(quote! {
         const _: () = {

@@ -49,6 +49,7 @@ mod client;
 mod config;
 mod field;
 pub mod limits;
+mod reliable;
 mod server;
 mod time;
 mod wire;
@@ -56,18 +57,21 @@ mod world;
 
 pub use client::{Client, ClientStats, Event};
 pub use config::{ClientConfig, ConfigError, ServerConfig};
-pub use field::{CustomField, Effect, Field, Input, Press, Pressed, State};
-pub use retick_derive::{Effect, Field, Input, State};
-pub use server::{Bots, Difference, PlayerStats, Server, ServerEvent};
+pub use field::{CustomField, Effect, Field, Input, Press, Pressed, Request, Rpc, State, Synced};
+pub use reliable::{Call, CallId, Identities, IdentityEvent, MessageError, Pool, Reply};
+pub use reliable::{Responder, SyncedChange};
+pub use retick_derive::{Effect, Field, Input, Rpc, State, Synced};
+pub use server::{Bots, Difference, IdentityMut, PlayerStats, Server, ServerEvent, To};
 pub use time::{Moment, Tick, Timer};
+pub use wire::letter::Target;
 pub use wire::{Channel, DisconnectReason, Dropped, Traffic};
 pub use world::{Arrival, Bundle, Cause, Caused, Changed, Departure, EffectId, Emitted, Entity};
 pub use world::{EntityMut, Game, Level, Owner, Phase, PlayerId, Predictors, Random, Schema};
-pub use world::{Focus, Priority, Sim, View, Viewpoint, World};
+pub use world::{Focus, Identity, Prefab, Priority, Sim, Template, View, Viewpoint, World};
 
 /// What the derives expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::field::{Audience, Blend, Gather, Home, Leaves, Member, Policy, Reader, Record};
-    pub use crate::field::{Rollback, Shape, Visitor, Writer, describe_variant};
+    pub use crate::field::{Rollback, RpcRules, Shape, Visitor, Writer, describe_variant};
 }

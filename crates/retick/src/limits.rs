@@ -6,7 +6,7 @@ use std::time::Duration;
 pub const MAX_DATAGRAM_BYTES: usize = 1_150;
 
 /// The largest message that a client may send on a reliable channel.
-pub const MAX_CLIENT_MESSAGE_BYTES: usize = 1 << 20;
+pub const MAX_CLIENT_MESSAGE_BYTES: usize = MAX_UNREAD_BYTES + 16;
 
 /// The largest message that a server may send on a reliable channel.
 pub const MAX_SERVER_MESSAGE_BYTES: usize = 64 << 20;
@@ -68,3 +68,28 @@ pub const MAX_BACKLOG: usize = 1 << 20;
 
 /// The most blocks that one client follows. A block holds up to 64 entities of one kind.
 pub const MAX_BLOCKS: usize = 1 << 18;
+
+/// The most bytes that one RPC, reply or synced value may take on the wire.
+pub const MAX_CALL_BYTES: usize = 256 << 10;
+
+/// How many RPCs a client may send in a second. Each full KiB of one counts as another.
+pub const CALLS_PER_SECOND: u32 = 100;
+
+/// How many RPCs a client that has been quiet may send at once.
+pub const CALL_BURST: u32 = 300;
+
+/// The most bytes of RPCs and identities that are on their way to a peer, or wait there.
+pub const MAX_UNREAD_BYTES: usize = 1 << 20;
+
+/// The most bytes of RPCs and identities that wait for one client before it is disconnected. From
+/// half of this on, an RPC for such clients alone is refused.
+pub const MAX_MAIL_BYTES: usize = 32 << 20;
+
+/// How long a client may leave [`MAX_UNREAD_BYTES`] unread before it is disconnected.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// How long a request waits for its reply.
+pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// How long an RPC waits for an entity that the client has not been sent, once it has joined.
+pub const ENTITY_WAIT: Duration = Duration::from_secs(10);

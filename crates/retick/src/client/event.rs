@@ -1,13 +1,15 @@
 //! What a client tells its host.
 
+use crate::reliable::{Call, IdentityEvent, Reply};
 use crate::wire::{DisconnectReason, Traffic};
-use crate::world::{Arrival, Changed, Departure, EffectId, Emitted, Entity, PlayerId};
+use crate::world::{Arrival, Changed, Departure, EffectId, Emitted, Entity, Identity, PlayerId};
 use std::time::Duration;
 
 /// Something that happened during a [`Client::update`](super::Client::update).
 ///
 /// Events are the net difference that the update has made, after any rollback. Appearances come
-/// first, then changes, effects and verdicts, and departures last. So an entity has appeared before
+/// first, then changes, effects and verdicts, then RPCs and the news of identities in the order
+/// in which the server sent them, and departures last. So an entity has appeared before
 /// anything else names it.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -27,9 +29,15 @@ pub enum Event {
     Confirmed(EffectId),
     /// The server has not emitted an effect that this client had predicted.
     Cancelled(EffectId),
+    /// The server has sent an RPC.
+    Call(Call),
+    /// A request has been answered, or never will be.
+    Reply(Reply),
+    /// Something has happened to an identity.
+    Identity(Identity, IdentityEvent),
     /// An entity is no longer in the view.
     Left(Entity, Departure),
-    /// The connection has ended. The view stays as it was.
+    /// The connection has ended. The view stays as it was, and every identity has been despawned.
     Disconnected(DisconnectReason),
 }
 

@@ -1,16 +1,17 @@
 //! The control channel: being let in, and moving from level to level.
 
+use super::inbox::Standing;
 use super::session::{Admission, Session};
 use super::{Client, Event, Status};
 use crate::limits::{MAX_START_TICK, MAX_TICK_RATE};
 use crate::time::TickRate;
 use crate::wire::message::{self, ToClient, ToServer};
-use crate::wire::{Channel, DisconnectReason, Dropped};
+use crate::wire::{DisconnectReason, Dropped, require};
 use crate::world::{Departure, Game};
 use std::time::Duration;
 
 impl<G: Game> Client<G> {
-    pub(super) fn handle(&mut self, now: Duration, message: ToClient) -> Result<(), Dropped> {
+    pub(super) fn handle(&mut self, now: Duration, message: ToClient<'_>) -> Result<(), Dropped> {
         match (message, self.welcome, &self.status) {
             (ToClient::Goodbye(reason), ..) => self.close(reason),
             (ToClient::Welcome { player, tick_rate }, None, _)
@@ -41,6 +42,10 @@ impl<G: Game> Client<G> {
                 };
                 self.status = Status::Playing(Box::new(Session::new(&self.host, now, admission)));
             }
+            (ToClient::Mail(bytes), Some(_), _) => {
+                require(self.post.incoming.push(bytes), "more letters than a client holds")?;
+            }
+            (ToClient::Read(bytes), Some(_), _) => self.post.outgoing.note_read(bytes)?,
             _ => return Err(Dropped::Malformed("a message out of turn")),
         }
         Ok(())
@@ -62,22 +67,26 @@ impl<G: Game> Client<G> {
             self.disconnect(DisconnectReason::Mismatch(difference));
         } else if ours == *wanted {
             self.status = Status::Loading(None);
-            self.send(&ToServer::Loaded { epoch });
+            self.tell(&ToServer::Loaded { epoch });
         } else {
             self.events.push(Event::LoadLevel(wanted.name.clone()));
         }
     }
 
-    pub(super) fn send(&mut self, message: &ToServer) {
+    pub(super) fn tell(&mut self, message: &ToServer<'_>) {
         if self.disconnect_reason().is_none() {
-            let write = |bytes: &mut Vec<u8>| bytes.extend(message::encode(message));
-            self.host.stats.traffic.bytes_sent +=
-                self.host.outbox.push((), Channel::Control, write);
+            self.host.stats.traffic.bytes_sent += message::send(&mut self.host.outbox, (), message);
         }
     }
 
     pub(super) fn close(&mut self, reason: DisconnectReason) {
         if self.disconnect_reason().is_none() {
+            // The server's last words need no state that is still to come.
+            let view = &self.host.view;
+            let standing =
+                |it, _| if view.contains(it) { Standing::Ready } else { Standing::Unknown };
+            _ = self.welcome.map(|(player, _)| self.post.read(player, standing, &mut self.events));
+            self.post.close(&mut self.events);
             self.events.push(Event::Disconnected(reason.clone()));
             (self.welcome, self.status) = (None, Status::Closed(reason));
         }

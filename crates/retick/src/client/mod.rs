@@ -5,13 +5,16 @@ mod display;
 mod effects;
 mod event;
 mod handshake;
+mod inbox;
 mod latency;
 mod ledger;
 mod overlay;
+mod post;
 mod predict;
 mod presence;
 mod receive;
 mod remote;
+mod routing;
 mod sample;
 mod sequences;
 mod session;
@@ -27,6 +30,8 @@ use crate::time::TickRate;
 use crate::wire::message::{self, PROTOCOL, ToServer};
 use crate::wire::{Channel, DisconnectReason, Dropped, Outbox};
 use crate::world::{Entity, Game, Level, PlayerId, Schema, Sim, View, World};
+use inbox::Standing;
+use post::Post;
 use session::{Host, Session};
 use std::sync::Arc;
 use std::time::Duration;
@@ -63,6 +68,7 @@ enum Status<G: Game> {
 pub struct Client<G: Game> {
     host: Host<G>,
     status: Status<G>,
+    post: Post,
     /// From the server's welcome on.
     welcome: Option<(PlayerId, TickRate)>,
     /// The time of the first call that had one.
@@ -97,12 +103,13 @@ impl<G: Game> Client<G> {
         let mut client = Self {
             host,
             status: Status::Connecting,
+            post: Post::new(&schema),
             welcome: None,
             began: None,
             events: Vec::new(),
         };
         let rest = message::encode(&(schema.describe(), client.host.game.level()));
-        client.send(&ToServer::Hello { protocol: PROTOCOL, rest });
+        client.tell(&ToServer::Hello { protocol: PROTOCOL, rest });
         Ok(client)
     }
 
@@ -120,6 +127,31 @@ impl<G: Game> Client<G> {
         if let Status::Playing(session) = &mut self.status {
             session.frame(&mut self.host, now, input, events);
         }
+        self.exchange_letters(now, events);
+        if let Status::Playing(session) = &mut self.status {
+            events.append(&mut session.display.departures);
+        }
+    }
+
+    fn exchange_letters(&mut self, now: Duration, events: &mut Vec<Event>) {
+        let router = if let Status::Playing(it) = &self.status {
+            Some(it.router(&self.host.view))
+        } else {
+            None
+        };
+        let standing = |entity, tick| {
+            router.as_ref().map_or(Standing::Unknown, |it| it.standing(entity, tick))
+        };
+        if let Some(Err(malformed)) =
+            self.welcome.map(|(me, _)| self.post.read(me, standing, events))
+        {
+            self.disconnect(DisconnectReason::Protocol(malformed.to_string()));
+            events.append(&mut self.events);
+        }
+        events.extend(self.post.pending.expire(now).map(Event::Reply));
+        self.post.allowance.refill(now);
+        self.post.identities.end_update();
+        self.flush_letters();
     }
 
     /// Takes one message from the server. `now` is when it arrived.
@@ -149,7 +181,7 @@ impl<G: Game> Client<G> {
         } else if let Status::Playing(session) = &mut self.status
             && std::mem::take(&mut session.receiver.owes_bulk_answer)
         {
-            self.send(&ToServer::BulkDone { applied: outcome.is_ok() });
+            self.tell(&ToServer::BulkDone { applied: outcome.is_ok() });
         }
         outcome
     }
@@ -180,7 +212,7 @@ impl<G: Game> Client<G> {
     /// timeline.
     pub fn predict(&mut self, entity: Entity, predict: bool) {
         if self.session().is_some() {
-            self.send(&ToServer::Predict { entity, on: predict });
+            self.tell(&ToServer::Predict { entity, on: predict });
         }
     }
 
@@ -204,7 +236,8 @@ impl<G: Game> Client<G> {
     /// Ends the connection, and queues a last message that tells the server. Does nothing if it has
     /// ended already. To connect again, make a new client.
     pub fn disconnect(&mut self, reason: DisconnectReason) {
-        self.send(&ToServer::Goodbye);
+        self.flush_letters();
+        self.tell(&ToServer::Goodbye);
         self.close(reason);
     }
 

@@ -136,8 +136,7 @@ impl Receiver {
     ) -> Result<(), Dropped> {
         let header = Header::read(packet, self.newest)?;
         let (tick, last) = (header.tick, header.last);
-        // It belongs to an earlier level.
-        if tick <= self.anchor.1 {
+        if tick <= self.first_tick() {
             return Err(Dropped::Stale);
         }
         self.owes_bulk_answer = reliable;
@@ -175,6 +174,11 @@ impl Receiver {
         self.apply_blocks(tick, &body);
         body.head.into_iter().for_each(|head| self.apply_head(tick, head));
         Ok(())
+    }
+
+    /// Anything up to this tick belongs to an earlier level.
+    pub fn first_tick(&self) -> Tick {
+        self.anchor.1
     }
 
     pub fn notices_to_report(&self) -> Option<u64> {

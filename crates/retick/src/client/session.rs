@@ -6,6 +6,7 @@ use super::effects::{Effects, Progress};
 use super::predict::Predictor;
 use super::receive::Receiver;
 use super::remote::{Confirmed, Decoded};
+use super::routing::{Departed, Router};
 use super::timeline::Rules;
 use super::{ClientStats, Event};
 use crate::config::ClientConfig;
@@ -62,7 +63,8 @@ pub(super) struct Session<G: Game> {
     vouched: Tick,
     settled: Tick,
     pub effects: Effects,
-    display: Display,
+    pub display: Display,
+    departed: Departed,
     shown: Moment,
     last_frame: Duration,
     last_report: Option<Duration>,
@@ -102,6 +104,7 @@ impl<G: Game> Session<G> {
             settled: tick,
             effects: Effects::default(),
             display: Display::new(empty, config.smoothing, rate.ticks(config.max_extrapolation)),
+            departed: Departed::default(),
             shown: tick.into(),
             last_frame: now,
             last_report: None,
@@ -253,7 +256,10 @@ impl<G: Game> Session<G> {
             progress,
             events,
         );
-        events.append(&mut display.departures);
+        let schema = &host.empty.schema;
+        if !schema.rpcs.is_empty() || !schema.prefabs.is_empty() {
+            self.departed.note(&display.departures, times.shown.tick, self.rate);
+        }
         self.shown = times.shown;
     }
 
@@ -275,6 +281,15 @@ impl<G: Game> Session<G> {
         host.stats.lead_ticks = times.predicted.tick.since(self.receiver.newest);
         host.stats.input_delay_ticks = times.input.since(times.predicted.tick);
         host.stats.buffered_ticks = -times.shown.ticks_after(self.receiver.newest) as f32;
+    }
+
+    pub fn router<'a>(&'a self, view: &'a View) -> Router<'a> {
+        let Self { receiver, departed, rate, vouched, .. } = self;
+        Router { view, receiver, departed, rate: *rate, vouched: *vouched }
+    }
+
+    pub fn predicted_tick(&self) -> Tick {
+        self.predictor.tick()
     }
 
     pub fn edit<R>(

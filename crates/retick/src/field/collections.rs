@@ -24,7 +24,8 @@ fn write_all<T>(
 fn read_all<F: Field, C: FromIterator<F>>(from: &mut Reader<'_>) -> C {
     let (mut flat, mut bytes, mut items) =
         (Flat::new(F::SHAPE, from.step), from.blob(), Vec::new());
-    while !bytes.is_empty() {
+    // A remnant that is too short for an item could otherwise stand for a large one.
+    while bytes.len() >= (F::SHAPE.lanes + F::SHAPE.blobs).max(1) {
         items.push(flat.read(&mut bytes, F::read));
     }
     items.into_iter().collect()

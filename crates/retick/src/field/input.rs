@@ -128,11 +128,6 @@ pub(crate) trait InputOps: Input {
         Self::from_lanes(&lanes)
     }
 
-    /// Replaces NaN and infinity with zero.
-    fn make_finite(&mut self) {
-        each_input_leaf(self, &mut Finite);
-    }
-
     fn has_press(&self) -> bool {
         let mut any = false;
         each_input_leaf(&mut self.clone(), &mut Presses(&mut |press| any |= press.is_pressed()));
@@ -197,16 +192,6 @@ fn each_input_leaf<I: Input, L: Leaves>(input: &mut I, leaves: &mut L) {
     }
 
     I::visit(&mut Each(input, leaves));
-}
-
-struct Finite;
-
-impl Leaves for Finite {
-    fn float<R: Real>(&mut self, value: &mut R, _: R) {
-        if !value.is_finite() {
-            *value = R::of(0.0);
-        }
-    }
 }
 
 struct Presses<'a>(&'a mut dyn FnMut(&mut Press));

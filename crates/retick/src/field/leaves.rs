@@ -162,6 +162,17 @@ impl Leaves for Clamp {
     }
 }
 
+/// Replaces NaN and infinity with zero.
+pub(super) struct Finite;
+
+impl Leaves for Finite {
+    fn float<R: Real>(&mut self, value: &mut R, _: R) {
+        if !value.is_finite() {
+            *value = R::of(0.0);
+        }
+    }
+}
+
 /// Rounds a float that fits, as a trip over the wire would.
 pub(super) struct Round(pub Step);
 

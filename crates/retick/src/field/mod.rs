@@ -13,6 +13,7 @@ mod lanes;
 mod leaves;
 mod ops;
 mod record;
+mod rpc;
 mod table;
 mod types;
 
@@ -27,14 +28,18 @@ pub use lanes::{Reader, Shape, Writer};
 pub use leaves::Leaves;
 pub(crate) use ops::{FieldInfo, RecordOps};
 pub use record::{Audience, FieldMask, Gather, Member, Policy, Record, Rollback, Visitor};
+pub(crate) use rpc::Answer;
+pub use rpc::{Request, Rpc, RpcRules, Synced};
 pub(crate) use table::{
     Precision, ROWS, RowMask, Rows, RowsMut, Table, is_same_blob, mask_of, rows_of, rows_where,
 };
 pub use types::describe_variant;
 
-/// A type that can be a field of a [`State`], an [`Effect`] or an [`Input`].
+/// A type that can be a field of a [`State`], an [`Input`], an [`Effect`], an [`Rpc`] or a
+/// [`Synced`] value.
 ///
 /// - Numbers, `bool`, `char`, [`Entity`](crate::Entity), [`PlayerId`](crate::PlayerId),
+///   [`Identity`](crate::Identity),
 ///   [`Tick`](crate::Tick) and [`Timer`](crate::Timer).
 /// - glam's vectors and quaternions, with the `glam032`, `glam033` or `glam034` feature.
 /// - Arrays, tuples, `Option` and `Arc` of fields.

@@ -1,6 +1,8 @@
 //! What can be done to a record, field by field. Every policy is a mask given to one of these.
 
-use super::leaves::{Clamp, Coordinates, Forgive, Ids, RolledBack, Round, Step, each_leaf, fits};
+use super::leaves::{
+    Clamp, Coordinates, Finite, Forgive, Ids, RolledBack, Round, Step, each_leaf, fits,
+};
 use super::record::for_fields;
 use super::{
     Blend, Field, FieldMask, Member, Policy, Precision, Reader, Record, Rows, Shape, Visitor,
@@ -125,6 +127,14 @@ pub(crate) trait RecordOps: Record {
             }
         });
         faulty
+    }
+
+    /// Replaces NaN and infinity with zero.
+    fn make_finite(&mut self) {
+        let this = self;
+        for_fields!(Self, [this: &'a mut R], |member: F| if F::SHAPE.floats > 0 {
+            each_leaf((member.get_mut)(this), &mut Finite);
+        });
     }
 
     /// Shows `visit` the id of each entity that the replicated fields name.

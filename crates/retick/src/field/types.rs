@@ -203,6 +203,8 @@ macro_rules! tuple {
     };
 }
 
+field_as!((), "()", [u8; 0], |()| [], |_| ());
+
 tuple!(A 0, B 1);
 tuple!(A 0, B 1, C 2);
 tuple!(A 0, B 1, C 2, D 3);

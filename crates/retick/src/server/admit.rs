@@ -3,11 +3,15 @@
 use super::peer::{Player, Stage};
 use super::{Server, ServerEvent};
 use crate::wire::message::{self, ToClient, ToServer};
-use crate::wire::{Channel, DisconnectReason, Dropped};
+use crate::wire::{DisconnectReason, Dropped};
 use crate::world::{Game, Level, PlayerId};
 
 impl<G: Game> Server<G> {
-    pub(super) fn handle(&mut self, player: PlayerId, message: ToServer) -> Result<(), Dropped> {
+    pub(super) fn handle(
+        &mut self,
+        player: PlayerId,
+        message: ToServer<'_>,
+    ) -> Result<(), Dropped> {
         let peer = self.peers.get_mut(&player).ok_or(Dropped::Stale)?;
         match (message, &mut peer.stage) {
             (ToServer::Goodbye, _) => self.disconnect(player, DisconnectReason::Left),
@@ -32,6 +36,14 @@ impl<G: Game> Server<G> {
             (ToServer::Predict { entity, on }, Stage::Playing(_)) => {
                 self.authority.edit(|_, sim| _ = sim.entity(entity).wish(player, on));
             }
+            (ToServer::Mail(bytes), _) => {
+                if !self.post.mailboxes.get_mut(&player).ok_or(OUT_OF_TURN)?.incoming.push(bytes) {
+                    self.disconnect(player, DisconnectReason::Flood);
+                }
+            }
+            (ToServer::Read(bytes), _) => {
+                self.post.mailboxes.get_mut(&player).ok_or(OUT_OF_TURN)?.note_read(bytes)?;
+            }
             // It was sent before the client heard of the last change of level.
             _ => {}
         }
@@ -54,31 +66,33 @@ impl<G: Game> Server<G> {
     }
 
     fn welcome(&mut self, player: PlayerId, level: &Level) {
-        self.send(player, &ToClient::Welcome { player, tick_rate: self.config.tick_rate });
+        self.tell(player, &ToClient::Welcome { player, tick_rate: self.config.tick_rate });
         self.events.push(ServerEvent::Joined(player));
+        let (post, outlook) = self.post();
+        post.join(player, outlook);
         if *level == self.level { self.admit(player) } else { self.ask_to_load(player) }
     }
 
     pub(super) fn ask_to_load(&mut self, player: PlayerId) {
-        self.send(player, &ToClient::Load { epoch: self.epoch, level: self.level.clone() });
+        self.tell(player, &ToClient::Load { epoch: self.epoch, level: self.level.clone() });
         self.peers.get_mut(&player).into_iter().for_each(|peer| peer.stage = Stage::Loading);
     }
 
     fn admit(&mut self, player: PlayerId) {
         let (epoch, tick, journal) = (self.epoch, self.authority.tick, &self.authority.journal);
         let (terms, stage) = (journal.terms, Stage::Playing(Box::new(Player::new(journal.rate))));
-        self.send(player, &ToClient::Start { epoch, tick, terms });
+        self.tell(player, &ToClient::Start { epoch, tick, terms });
         if let Some(peer) = self.peers.get_mut(&player) {
             peer.stage = stage;
         }
         self.publisher.set_present(player, true);
+        self.post.newcomers.push(player);
         self.authority.join(player);
     }
 
-    pub(super) fn send(&mut self, player: PlayerId, message: &ToClient) {
+    pub(super) fn tell(&mut self, player: PlayerId, message: &ToClient<'_>) {
         if let Some(peer) = self.peers.get_mut(&player) {
-            let write = |bytes: &mut Vec<u8>| bytes.extend(message::encode(message));
-            peer.stats.traffic.bytes_sent += self.outbox.push(player, Channel::Control, write);
+            peer.stats.traffic.bytes_sent += message::send(&mut self.outbox, player, message);
         }
     }
 }

@@ -169,6 +169,15 @@ impl Blocks {
         self.blocks[id as usize].as_ref()
     }
 
+    pub fn was_open_at(&self, id: BlockId, tick: Tick) -> bool {
+        self.get(id).is_some_and(|block| block.opened <= tick)
+    }
+
+    /// The tick at which a row got its entity.
+    pub fn since(&self, at: Placement) -> Tick {
+        self[at.block()].members.since[usize::from(at.row())]
+    }
+
     /// The block, which is going to get a frame if its lanes or members change.
     #[inline]
     pub fn write(&mut self, id: BlockId) -> &mut Block {

@@ -4,7 +4,7 @@
 //! its base. Loss alone is not a signal: radio links lose packets at any rate. Rates are bytes per
 //! second, and times are seconds.
 
-const INITIAL_RATE: f64 = 256e3;
+pub(super) const INITIAL_RATE: f64 = 256e3;
 const MIN_RATE: f64 = 4e3;
 /// How often the rate is reconsidered.
 const INTERVAL: f64 = 0.1;

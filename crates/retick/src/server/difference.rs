@@ -21,11 +21,12 @@ pub(super) fn find(publisher: &Publisher, player: PlayerId, view: &View) -> Opti
     entities.into_iter().filter(|entity| !entity.is_seat() && !entity.is_client_only()).find_map(
         |entity| {
             let differs = |what: String| Some(Difference { entity, what });
-            let kind = match (publisher.kind_for(entity, player), view.contains(entity)) {
+            let row = publisher.row_for(publisher.placements(entity), player);
+            let kind = match (row, view.contains(entity)) {
                 (None, false) => return None,
                 (None, true) => return differs("the client still shows it".into()),
                 (Some(_), false) => return differs("the client lacks it".into()),
-                (Some(kind), true) => kind,
+                (Some(row), true) => &publisher.blocks[row.block()].kind,
             };
             let hidden = &|target| publisher.veils.hides(entity, target, player);
             world.schema.replicated().find_map(|(id, all)| {

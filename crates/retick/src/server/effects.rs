@@ -5,7 +5,7 @@ use super::interest::{Interest, Sight};
 use crate::field::FieldMask;
 use crate::limits::MAX_EFFECT_BYTES;
 use crate::wire::notice::{Notice, What};
-use crate::world::{Emitted, Entity, PlayerId, World};
+use crate::world::{Emitted, Entity, PlayerId, Veil, World};
 
 /// Calls `post` with the index in `players` of each client that gets the effect.
 pub(super) fn address(
@@ -15,10 +15,9 @@ pub(super) fn address(
     mut post: impl FnMut(usize, Notice),
 ) {
     let kind = &world.schema.effects[effect.kind];
-    let shape = kind.fields.shape(FieldMask::MAX);
-    let mut encode = |hidden: &dyn Fn(Entity) -> bool| {
+    let mut encode = |veil: Option<Veil<'_>>| {
         let mut bytes = Vec::new();
-        let mut faulty = (kind.encode)(&effect.value, shape, hidden, &mut bytes);
+        let mut faulty = kind.encode(&*effect.value, FieldMask::MAX, veil, &mut bytes);
         if bytes.len() > MAX_EFFECT_BYTES {
             faulty |= kind.fields.mask(|field| field.shape.blobs > 0 || field.shape.lanes > 4);
         }
@@ -31,14 +30,14 @@ pub(super) fn address(
     let causes: Vec<Sight> = effect.causes.iter().map(|screen| interest.sight(screen)).collect();
     let targets: Vec<_> =
         effect.targets.iter().map(|(target, screen)| (*target, interest.sight(screen))).collect();
-    let plain = encode(&|_| false);
+    let plain = encode(None);
     for (at, &player) in players.iter().enumerate() {
         let hidden = |entity| {
             targets.iter().any(|(target, sight)| *target == entity && !sight.includes(player))
         };
         if causes.is_empty() || causes.iter().any(|sight| sight.includes(player)) {
             let notice = if targets.iter().any(|(target, _)| hidden(*target)) {
-                encode(&hidden)
+                encode(Some(&hidden))
             } else {
                 plain.clone()
             };

@@ -1,7 +1,8 @@
 //! What a server tells its host.
 
+use crate::reliable::{Call, IdentityEvent, Reply};
 use crate::wire::DisconnectReason;
-use crate::world::{Emitted, Entity, PlayerId};
+use crate::world::{Emitted, Entity, Identity, PlayerId};
 use std::time::Duration;
 
 /// Something that the server's host may want to know.
@@ -14,6 +15,25 @@ pub enum ServerEvent {
     Loaded(PlayerId),
     /// The game has emitted an effect.
     Effect(Emitted),
+    /// A client has sent an RPC. It has the target, and may address it.
+    Call(PlayerId, Call),
+    /// A request to this client has been answered, or never will be.
+    Reply(PlayerId, Reply),
+    /// Something has happened to an identity.
+    Identity(Identity, IdentityEvent),
+    /// A piece of a new instance carries another number of identities than its template, because
+    /// children were despawned or moved in the tick of the spawn. It gets none. The other pieces get
+    /// theirs.
+    BadPiece {
+        /// The instance's root.
+        root: Entity,
+        /// The name of the prefab.
+        prefab: &'static str,
+        /// How many the template has.
+        expected: usize,
+        /// How many the piece has.
+        found: usize,
+    },
     /// A player who had joined is gone.
     Left(PlayerId, DisconnectReason),
     /// A connection ended before it completed the handshake.

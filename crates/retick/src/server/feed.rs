@@ -3,10 +3,11 @@
 //! Nothing is ever retransmitted as such. Each snapshot holds the newest frame of the blocks whose
 //! newest frame the client has not acknowledged, built on frames that it has.
 
-use super::blocks::{Blocks, Encoded};
+use super::blocks::{BlockId, Blocks, Encoded};
 use super::congestion::Congestion;
 use super::notices::Notices;
 use super::packets::{Carried, InFlight, Output, Sent};
+use super::post::Mailbox;
 use super::publish::Publisher;
 use super::ration::{Candidate, Class, Ration};
 use super::subscriptions::Subscriptions;
@@ -24,6 +25,9 @@ use std::time::Duration;
 
 /// Effects and departures are never held back, but they leave this much of the budget to state.
 const MIN_STATE_SHARE: f64 = 0.25;
+
+/// RPCs and identities take up to this much of it, and wait beyond that.
+const MAX_MAIL_SHARE: f64 = 0.5;
 
 /// On a link that loses more, each change is repeated until it is acknowledged.
 const MAX_LOSS_TO_BORROW: f32 = 0.03;
@@ -108,6 +112,15 @@ impl Feed {
         self.client.notices.len() > MAX_BACKLOG || self.client.subscriptions.span() > MAX_BLOCKS
     }
 
+    /// A silent client gets only a head. Its answer to one starts the rest again.
+    pub fn is_listening(&self, horizon: Tick) -> bool {
+        self.client.heard >= horizon
+    }
+
+    pub fn acknowledged(&self, block: BlockId) -> Tick {
+        self.client.subscriptions.acknowledged(block)
+    }
+
     /// `runs` descend. `next` is the tick of the next snapshot.
     pub fn acknowledge(
         &mut self,
@@ -139,15 +152,15 @@ impl Feed {
         Some(())
     }
 
-    /// Queues this round's snapshot, and returns its size. `cap` is in bytes for each tick.
+    /// Queues this round's letters and snapshot, and returns their size. `cap` is in bytes for each
+    /// tick.
     pub fn send(
         &mut self,
         round: &mut Round<'_>,
-        cap: Option<usize>,
+        (cap, mailbox): (Option<usize>, &mut Mailbox),
         (newest_input, echo): (Option<Tick>, Option<Echo>),
     ) -> u64 {
-        // A silent client gets only a head. Its answer to one starts the rest again.
-        let listening = self.client.heard >= round.horizon;
+        let listening = self.is_listening(round.horizon);
         self.client.notices.extend(round.publisher.mail(self.player, self.offered, listening));
         self.in_flight.drop_while(|_, sent| sent.tick < round.horizon);
         round.scratch.behind.clear();
@@ -163,7 +176,9 @@ impl Feed {
             .then(|| self.congestion.rate / f64::from(round.config.tick_rate));
         self.budget = rate.unwrap_or(f64::MAX / 1e6).min(cap.map_or(f64::MAX, |cap| cap as f64));
         let budget = self.budget * round.ticks as f64;
-        let for_state = (budget - self.overhead - self.overrun).max(MIN_STATE_SHARE * budget);
+        let mail = mailbox.flush(self.player, (MAX_MAIL_SHARE * budget) as usize, round.outbox);
+        let for_state =
+            (budget - mail as f64 - self.overhead - self.overrun).max(MIN_STATE_SHARE * budget);
         let left = self.choose(round, for_state);
         let (starved_ticks, joining) = self.survey(round);
 
@@ -182,9 +197,11 @@ impl Feed {
             sent.notices.inspect(|_| self.client.notices.sent_reliably());
         }
         let paced = self.in_flight.release_bulk(round.outbox, self.player, left as usize);
-        bytes += paced;
+        self.in_flight.count_reliable(paced + mail);
+        bytes += paced + mail;
         let limited = round.scratch.candidates.iter().any(|it| !it.chosen)
-            || self.in_flight.bulk_waiting() > 0;
+            || self.in_flight.bulk_waiting() > 0
+            || mailbox.outgoing.unsent() > 0 && !mailbox.outgoing.is_blocked();
         self.congestion.note_sent(
             round.now.as_secs_f64(),
             bytes,

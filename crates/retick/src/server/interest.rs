@@ -5,7 +5,7 @@
 
 use crate::field::{ROWS, RowMask, rows_of};
 use crate::time::Tick;
-use crate::world::builtin::DELIVERY;
+use crate::world::builtin::{DELIVERY, VIEWPOINT};
 use crate::world::{
     Column, Cursor, Delivery, Entity, Focus, Map, PlayerId, Point, Screen, Viewpoint, World,
 };
@@ -57,6 +57,7 @@ struct Eye {
 #[derive(Default)]
 pub(super) struct Interest {
     rooms: Map<u32, Watchers>,
+    pub changed_rooms: Vec<u32>,
     /// The eyes that reach into each cell, ascending by player.
     grid: Map<[i32; 3], Vec<Eye>>,
     cells_per_unit: f32,
@@ -73,10 +74,9 @@ impl Interest {
         changed: &mut Vec<Entity>,
     ) {
         let deliveries = world.columns[DELIVERY].column::<Delivery>();
-        if deliveries.ids().len() == 0 {
-            return;
-        }
-        let rooms = self.look(world, players);
+        let is_watched = world.columns[VIEWPOINT].ids().len() > 0
+            || !(self.rooms.is_empty() && self.grid.is_empty());
+        let rooms = if is_watched { self.look(world, players) } else { Vec::new() };
         let mut due = Vec::new();
         for (ids, deliveries) in deliveries.chunks() {
             let entities = ids.iter().zip(deliveries);
@@ -95,6 +95,7 @@ impl Interest {
             due.extend(entities.filter(|(id, it)| is_due(**id) && it.nearby).map(|it| *it.0));
         }
         self.measure(world, &due, changed);
+        self.changed_rooms = rooms;
     }
 
     /// Takes up the viewpoints, and returns the rooms whose members have changed.

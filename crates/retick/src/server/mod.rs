@@ -15,6 +15,7 @@ mod notices;
 mod pace;
 mod packets;
 mod peer;
+mod post;
 mod publish;
 mod ration;
 mod subscriptions;
@@ -24,9 +25,10 @@ pub use authority::Bots;
 pub use difference::Difference;
 pub use event::ServerEvent;
 pub use peer::PlayerStats;
+pub use post::{IdentityMut, To};
 
 use crate::config::{ConfigError, ServerConfig};
-use crate::limits::{HISTORY, INPUT_WINDOW, MAX_CLIENT_MESSAGE_BYTES};
+use crate::limits::{INPUT_WINDOW, MAX_CLIENT_MESSAGE_BYTES};
 use crate::time::{Tick, TickRate};
 use crate::wire::message::{self, ToClient};
 use crate::wire::report::Report;
@@ -36,6 +38,7 @@ use authority::Authority;
 use feed::{Round, Scratch};
 use pace::Pace;
 use peer::{Arrival, Peer, Stage};
+use post::{Outlook, Post};
 use publish::Publisher;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -69,13 +72,12 @@ use std::time::Duration;
 pub struct Server<G: Game> {
     authority: Authority<G>,
     publisher: Publisher,
+    post: Post,
     pace: Pace,
     config: ServerConfig,
     level: Level,
     /// Counts the changes of level.
     epoch: u32,
-    /// The tick of the last snapshots.
-    published: Tick,
     peers: BTreeMap<PlayerId, Peer<G::Input>>,
     next_player: PlayerId,
     input_lanes: usize,
@@ -105,9 +107,9 @@ impl<G: Game> Server<G> {
             input_lanes: empty.schema.input_lanes(),
             input_window_ticks: rate.whole_ticks(INPUT_WINDOW),
             publisher: Publisher::new(empty.clone(), tick, rate, config.partial_snapshots),
+            post: Post::new(&empty.schema),
             level: game.level(),
             epoch: 0,
-            published: tick,
             authority: Authority::new(game, empty, &config),
             pace: Pace::new(rate),
             config,
@@ -133,41 +135,67 @@ impl<G: Game> Server<G> {
             self.authority
                 .run_tick(peers.filter_map(|(&id, peer)| Some((id, &mut peer.playing()?.inputs))));
         }
-        if self.tick().since(self.published) >= self.config.ticks_per_snapshot.into() {
-            self.send_snapshots(now);
+        let ticks = self.tick().since(self.publisher.tick);
+        let is_round = ticks >= self.config.ticks_per_snapshot.into();
+        if is_round {
+            self.publish();
+        }
+        let (post, outlook) = self.post();
+        post.update(now, outlook);
+        if is_round {
+            self.send_snapshots(now, ticks);
             self.enforce_limits(now);
         }
-        events.append(&mut self.events);
-        events.append(&mut self.authority.faults.new);
+        self.post.identities.end_update();
+        for new in [&mut self.events, &mut self.post.events, &mut self.authority.faults.new] {
+            events.append(new);
+        }
     }
 
-    fn send_snapshots(&mut self, now: Duration) {
+    fn publish(&mut self) {
         let Authority { world, tick, journal, past, faults, .. } = &mut self.authority;
         past.record(world, *tick, journal.terms.max_rewind_ticks);
         self.publisher.restructured.append(journal.entities.get_mut());
         self.publisher.veils.has_secrets = journal.has_secrets.get();
         self.publisher.publish(world, *tick, journal.effects.get_mut(), faults);
         self.events.extend(journal.effects.get_mut().drain(..).map(ServerEvent::Effect));
+        let (post, outlook) = self.post();
+        post.follow(outlook);
+    }
+
+    fn send_snapshots(&mut self, now: Duration, ticks: u64) {
+        let (tick, horizon) = (self.tick(), self.publisher.horizon());
         let mut round = Round {
             publisher: &mut self.publisher,
             outbox: &mut self.outbox,
             scratch: &mut self.scratch,
             config: &self.config,
             now,
-            tick: *tick,
-            ticks: tick.since(std::mem::replace(&mut self.published, *tick)),
-            horizon: *tick - journal.rate.whole_ticks(HISTORY),
+            tick,
+            ticks,
+            horizon,
         };
-        self.peers.values_mut().for_each(|peer| peer.send_snapshot(&mut round));
+        for (&player, mailbox) in &mut self.post.mailboxes {
+            if let Some(peer) = self.peers.get_mut(&player) {
+                peer.send_snapshot(player, mailbox, &mut round);
+            }
+        }
         self.publisher.end_round();
     }
 
     fn enforce_limits(&mut self, now: Duration) {
-        let offenders =
-            self.peers.iter().filter_map(|(&player, peer)| Some((player, peer.offence(now)?)));
+        let peers = self.peers.iter().filter_map(|(&id, peer)| Some((id, peer.offence(now)?)));
+        let mailboxes = self.post.mailboxes.iter_mut();
+        let offenders = peers.chain(mailboxes.filter_map(|(&id, it)| Some((id, it.offence(now)?))));
         for (player, reason) in offenders.collect::<Vec<_>>() {
             self.disconnect(player, reason);
         }
+    }
+
+    fn post(&mut self) -> (&mut Post, Outlook<'_>) {
+        let Authority { world, tick, journal, .. } = &self.authority;
+        let (publisher, has_secrets) = (&self.publisher, journal.has_secrets.get());
+        (&mut self.post, Outlook { world, tick: *tick, has_secrets, publisher, feeds: &self.peers })
     }
 
     /// When the next tick is due.
@@ -197,7 +225,15 @@ impl<G: Game> Server<G> {
     /// Ends a connection, and queues a last message that tells the client why. It also removes a
     /// bot. Does nothing if the player has gone already.
     pub fn disconnect(&mut self, player: PlayerId, reason: DisconnectReason) {
-        self.send(player, &ToClient::Goodbye(reason.clone()));
+        if !self.is_connected(player) && !self.authority.bots.0.contains_key(&player) {
+            return;
+        }
+        let (post, outlook) = self.post();
+        if let Some(mut mailbox) = post.leave(player, outlook) {
+            mailbox.flush(player, usize::MAX, &mut self.outbox);
+        }
+        self.events.append(&mut self.post.events);
+        self.tell(player, &ToClient::Goodbye(reason.clone()));
         let is_bot = self.authority.bots.0.remove(&player).is_some();
         let stage = self.peers.remove(&player).map(|peer| peer.stage);
         if is_bot || matches!(stage, Some(Stage::Playing(_))) {
@@ -285,6 +321,8 @@ impl<G: Game> Server<G> {
     /// Each client is asked to load the new game's [level](Game::level). It gets nothing until it
     /// has, and then [joins](Game::joined) again.
     pub fn change_level(&mut self, game: G) {
+        let (post, outlook) = self.post();
+        post.end_level(outlook);
         (self.level, self.epoch) = (game.level(), self.epoch.wrapping_add(1));
         self.authority.change_level(game);
         let Authority { world, tick, journal, .. } = &self.authority;

@@ -117,11 +117,14 @@ impl InFlight {
             }) as usize;
             self.unsent.pop_front_if(|(packet, offset)| *offset == packet.len());
         }
-        // Nothing acknowledges a piece, so it counts as delivered with the datagram beside it.
-        if let Some(last) = self.datagrams.iter_mut().rev().find_map(|it| it.sent.as_mut()) {
-            last.bytes += sent;
-        }
         sent as u64
+    }
+
+    /// Nothing acknowledges these bytes, so they count as delivered with the datagram beside them.
+    pub fn count_reliable(&mut self, bytes: u64) {
+        if let Some(last) = self.datagrams.iter_mut().rev().find_map(|it| it.sent.as_mut()) {
+            last.bytes += bytes as usize;
+        }
     }
 
     /// Files what has been carried since the last packet under a new one.

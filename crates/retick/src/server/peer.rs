@@ -1,6 +1,8 @@
 //! One connection: its handshake, its inputs and its feed.
 
+use super::congestion::INITIAL_RATE;
 use super::feed::{Feed, Round};
+use super::post::Mailbox;
 use crate::field::Input;
 use crate::limits::HANDSHAKE_TIMEOUT;
 use crate::time::{Tick, TickRate};
@@ -22,6 +24,8 @@ pub struct PlayerStats {
     pub late_inputs: u64,
     /// Inputs dropped for a stamp outside [`INPUT_WINDOW`](crate::limits::INPUT_WINDOW).
     pub refused_inputs: u64,
+    /// RPCs dropped because their target had gone, or was not the client's.
+    pub refused_calls: u64,
     /// The smoothed time for a snapshot to reach the client and its acknowledgement to come back.
     pub round_trip: Duration,
     /// The share of the last few hundred packets to the client that were lost, from 0 to 1.
@@ -119,15 +123,22 @@ impl<I: Input> Peer<I> {
         Ok(())
     }
 
-    pub fn send_snapshot(&mut self, round: &mut Round<'_>) {
-        let Stage::Playing(player) = &mut self.stage else { return };
-        let Player { feed: Some(feed), inputs, echo, .. } = &mut **player else { return };
+    pub fn send_snapshot(&mut self, id: PlayerId, mailbox: &mut Mailbox, round: &mut Round<'_>) {
+        self.stats.refused_calls = mailbox.refused;
+        let player =
+            if let Stage::Playing(player) = &mut self.stage { Some(&mut **player) } else { None };
+        let Some(Player { feed: Some(feed), inputs, echo, .. }) = player else {
+            let allowance =
+                (INITIAL_RATE * round.ticks as f64) as usize / round.config.tick_rate as usize;
+            self.stats.traffic.bytes_sent += mailbox.flush(id, allowance, round.outbox);
+            return;
+        };
         let echo = echo.take().and_then(|(echo, arrived)| {
             let held = Stamp::units(round.now.saturating_sub(arrived)).try_into().ok()?;
             Some(Echo { held, ..echo })
         });
         self.stats.traffic.bytes_sent +=
-            feed.send(round, self.budget_bytes, (inputs.newest(), echo));
+            feed.send(round, (self.budget_bytes, mailbox), (inputs.newest(), echo));
         self.stats.round_trip = Duration::from_secs_f64(feed.congestion.round_trip);
         (self.stats.loss, self.stats.waiting_ticks) = (feed.in_flight.loss, feed.waiting_ticks);
         self.stats.budget_bytes = feed.budget as usize;

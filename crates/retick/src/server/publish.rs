@@ -8,7 +8,7 @@ use super::audience::Audiences;
 use super::blocks::{BlockId, Blocks, Kind, Placement, Viewers};
 use super::effects;
 use super::faults::Faults;
-use super::interest::Interest;
+use super::interest::{Interest, Sight};
 use super::veils::Veils;
 use crate::field::{FieldMask, Precision, ROWS, rows_of};
 use crate::limits::HISTORY;
@@ -18,7 +18,7 @@ use crate::wire::notice::{Notice, What};
 use crate::world::builtin::{EXCEPTIONS, LEAVE, OWNER, TELEPORTS};
 use crate::world::{
     Change, Column, ComponentId, Cursor, Delivery, Departure, Emitted, Entity, Map, Owner,
-    PlayerId, World, Writes,
+    PlayerId, Screen, World, Writes,
 };
 use smallvec::SmallVec;
 use std::time::Duration;
@@ -40,7 +40,8 @@ pub(super) struct Publisher {
     pub blocks: Blocks,
     /// The world as the blocks have it.
     pub world: World,
-    tick: Tick,
+    pub tick: Tick,
+    pub rate: TickRate,
     /// The clients that are in the level, ascending.
     players: Vec<PlayerId>,
     /// For each of them, this round's notices. A departure comes with the birth of its entity.
@@ -56,6 +57,8 @@ pub(super) struct Publisher {
     changes: Vec<Change>,
     /// The entities whose rows may no longer be of the right kinds.
     pub restructured: Vec<Entity>,
+    /// Those that this round has dealt with, ascending.
+    pub rehoused: Vec<Entity>,
     /// The rows that change precision.
     repacked: Vec<(Entity, BlockId)>,
 }
@@ -67,6 +70,7 @@ impl Publisher {
             audiences: Audiences::new(&empty.schema),
             world: empty,
             tick,
+            rate,
             players: Vec::new(),
             mail: Vec::new(),
             interest: Interest::default(),
@@ -77,6 +81,7 @@ impl Publisher {
             history_ticks: rate.whole_ticks(HISTORY),
             changes: Vec::new(),
             restructured: Vec::new(),
+            rehoused: Vec::new(),
             repacked: Vec::new(),
         }
     }
@@ -159,16 +164,38 @@ impl Publisher {
         others
     }
 
+    /// Frames and packets from before this tick are given up on.
+    pub fn horizon(&self) -> Tick {
+        self.tick - self.history_ticks
+    }
+
     pub fn end_round(&mut self) {
-        self.blocks.end_round(self.tick - self.history_ticks);
+        self.blocks.end_round(self.horizon());
         self.mail.iter_mut().for_each(Vec::clear);
     }
 
-    /// The kind of row from which `player` should display the entity.
-    pub fn kind_for(&self, entity: Entity, player: PlayerId) -> Option<&Kind> {
-        let kinds =
-            self.records.get(entity)?.placements.iter().map(|at| &self.blocks[at.block()].kind);
-        kinds.filter(|kind| kind.viewers.include(player)).min_by_key(|kind| kind.store)
+    pub fn placements(&self, entity: Entity) -> &[Placement] {
+        self.records.get(entity).map_or(&[], |record| &record.placements)
+    }
+
+    /// The one of an entity's rows from which `player` should display it.
+    pub fn row_for(&self, placements: &[Placement], player: PlayerId) -> Option<Placement> {
+        let kind = |at: &Placement| &self.blocks[at.block()].kind;
+        let own = placements.iter().copied().filter(|at| kind(at).viewers.include(player));
+        own.min_by_key(|at| kind(at).store).filter(|_| self.is_present(player))
+    }
+
+    pub fn is_present(&self, player: PlayerId) -> bool {
+        self.players.binary_search(&player).is_ok()
+    }
+
+    pub fn sight(&self, screen: &Screen) -> Sight {
+        self.interest.sight(screen)
+    }
+
+    /// The rooms whose members this round has changed.
+    pub fn changed_rooms(&self) -> &[u32] {
+        &self.interest.changed_rooms
     }
 
     fn write_changes(&mut self, world: &World, component: ComponentId, faults: &mut Faults) {
@@ -243,8 +270,9 @@ impl Publisher {
         (0..next).for_each(|at| entities.extend(self.veils.referrers(entities[at])));
         entities.sort_unstable();
         entities.dedup();
-        entities.drain(..).for_each(|entity| self.rehouse(world, entity, faults));
-        self.restructured = entities;
+        entities.iter().for_each(|&entity| self.rehouse(world, entity, faults));
+        self.restructured = std::mem::replace(&mut self.rehoused, entities);
+        self.restructured.clear();
     }
 
     /// Gives the entity the rows that it needs, and keeps those that it has already.

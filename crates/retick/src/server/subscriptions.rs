@@ -6,6 +6,7 @@ use crate::time::Tick;
 use crate::wire::Store;
 use crate::wire::segment::{Baselines, Footing};
 use crate::wire::snapshot::Position;
+use crate::world::Map;
 use std::num::NonZeroU64;
 
 /// The server goes through these for every client in every tick, so they are kept small.
@@ -91,16 +92,20 @@ struct List {
 }
 
 #[derive(Default)]
-pub(super) struct Subscriptions([List; 2]);
+pub(super) struct Subscriptions {
+    lists: [List; 2],
+    /// Where the newest subscription to each block id is.
+    positions: Map<BlockId, Position>,
+}
 
 impl Subscriptions {
     /// The highest number in use in either store, plus one.
     pub fn span(&self) -> usize {
-        self.0.iter().map(|list| list.entries.len()).max().unwrap_or(0)
+        self.lists.iter().map(|list| list.entries.len()).max().unwrap_or(0)
     }
 
     pub fn add(&mut self, blocks: &Blocks, block: BlockId, tick: Tick) {
-        let (list, opened) = (&mut self.0[blocks[block].kind.store], blocks[block].opened);
+        let (list, opened) = (&mut self.lists[blocks[block].kind.store], blocks[block].opened);
         let index = list.free.pop().map_or(list.entries.len(), |index| index as usize);
         if index == list.entries.len() {
             list.entries.push(None);
@@ -120,12 +125,20 @@ impl Subscriptions {
             in_bulk: false,
         });
         list.gates[index] = (block, Tick(0));
+        self.positions
+            .insert(block, Position { store: blocks[block].kind.store, index: index as u32 });
+    }
+
+    /// The newest frame of a block that the client has, or tick zero.
+    pub fn acknowledged(&self, block: BlockId) -> Tick {
+        let subscription = self.positions.get(&block).and_then(|&at| self.get(at));
+        subscription.filter(|it| it.block == block).map_or(Tick(0), |it| it.acknowledged.base)
     }
 
     /// How much of 255 the client has of its blocks.
     pub fn known_share(&self, blocks: &Blocks) -> u8 {
         let open = self
-            .0
+            .lists
             .iter()
             .flat_map(|list| list.entries.iter().flatten())
             .filter(|it| it.is_open(blocks));
@@ -136,17 +149,17 @@ impl Subscriptions {
 
     #[inline]
     pub fn get(&self, at: Position) -> Option<&Subscription> {
-        self.0[at.store].entries[at.index as usize].as_ref()
+        self.lists[at.store].entries[at.index as usize].as_ref()
     }
 
     #[inline]
     pub fn get_mut(&mut self, at: Position) -> Option<&mut Subscription> {
-        self.0[at.store].entries[at.index as usize].as_mut()
+        self.lists[at.store].entries[at.index as usize].as_mut()
     }
 
     #[inline]
     pub fn acknowledge(&mut self, Carried { at, frame, lender }: Carried) {
-        let (list, index) = (&mut self.0[at.store], at.index as usize);
+        let (list, index) = (&mut self.lists[at.store], at.index as usize);
         let Some(subscription) = &mut list.entries[index] else { return };
         if subscription.closed && frame >= subscription.last_sent {
             (list.entries[index], list.gates[index]) = (None, VACANT);
@@ -167,7 +180,7 @@ impl Subscriptions {
     /// Adds to `out`, in ascending order, the blocks that the client is not up to date with.
     pub fn behind(&self, blocks: &Blocks, out: &mut Vec<Position>) {
         for store in Store::BOTH {
-            let gates = (0..).zip(&self.0[store].gates);
+            let gates = (0..).zip(&self.lists[store].gates);
             let behind = gates.filter(|&(_, &(block, has))| blocks.changed[block as usize] > has);
             out.extend(behind.map(|(index, _)| Position { store, index }));
         }

@@ -1,9 +1,9 @@
 //! What goes over the control channel, in postcard's format.
 
-use super::{Dropped, require};
+use super::letter::Bytes;
+use super::{Channel, Dropped, Outbox, require};
 use crate::time::Tick;
 use crate::world::{Entity, Level, PlayerId, Terms};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever any part of the wire format does.
@@ -12,7 +12,7 @@ pub(crate) const PROTOCOL: u32 = 1;
 /// `Hello` and `Goodbye` keep their place and shape in every protocol, so that any two versions can
 /// tell each other why they part.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum ToServer {
+pub(crate) enum ToServer<'a> {
     /// `rest` holds the lines of the schema, and the client's level.
     Hello {
         protocol: u32,
@@ -30,11 +30,15 @@ pub(crate) enum ToServer {
         entity: Entity,
         on: bool,
     },
+    /// The next piece of the stream of letters.
+    Mail(#[serde(borrow)] Bytes<'a>),
+    /// This much more of the other stream has been dealt with.
+    Read(usize),
 }
 
 /// An *epoch* counts the server's changes of level.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum ToClient {
+pub(crate) enum ToClient<'a> {
     Goodbye(DisconnectReason),
     Welcome {
         player: PlayerId,
@@ -50,6 +54,8 @@ pub(crate) enum ToClient {
         tick: Tick,
         terms: Terms,
     },
+    Mail(#[serde(borrow)] Bytes<'a>),
+    Read(usize),
 }
 
 /// Why a connection ended.
@@ -74,17 +80,33 @@ pub enum DisconnectReason {
     /// The peer sent a reliable message that makes no sense. Unlike a datagram it cannot be skipped.
     #[error("the peer broke the protocol: {0}")]
     Protocol(String),
-    /// More waited for this client than [`MAX_BACKLOG`](crate::limits::MAX_BACKLOG) or
-    /// [`MAX_BLOCKS`](crate::limits::MAX_BLOCKS) allows.
+    /// More waited for this client than [`MAX_BACKLOG`](crate::limits::MAX_BACKLOG),
+    /// [`MAX_MAIL_BYTES`](crate::limits::MAX_MAIL_BYTES) or
+    /// [`MAX_BLOCKS`](crate::limits::MAX_BLOCKS) allows, or it has read nothing for
+    /// [`READ_TIMEOUT`](crate::limits::READ_TIMEOUT).
     #[error("the server has more for this client than its limits allow")]
     Backlog,
+    /// The client has sent RPCs faster than [`CALLS_PER_SECOND`](crate::limits::CALLS_PER_SECOND),
+    /// which retick's own client never does.
+    #[error("the client has flooded the server with messages")]
+    Flood,
 }
 
 pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(message).expect("messages have a known length")
 }
 
-pub(crate) fn decode<M: DeserializeOwned>(bytes: &[u8], max_bytes: usize) -> Result<M, Dropped> {
+/// Queues a message for the control channel, and returns its length.
+pub(crate) fn send<To>(outbox: &mut Outbox<To>, to: To, message: &impl Serialize) -> u64 {
+    outbox.push(to, Channel::Control, |out| {
+        postcard::to_io(message, out).expect("a vector takes any message");
+    })
+}
+
+pub(crate) fn decode<'a, M: Deserialize<'a>>(
+    bytes: &'a [u8],
+    max_bytes: usize,
+) -> Result<M, Dropped> {
     require(bytes.len() <= max_bytes, "a message is too long")?;
     match postcard::take_from_bytes(bytes) {
         Ok((message, [])) => Ok(message),

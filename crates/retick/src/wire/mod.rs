@@ -1,11 +1,13 @@
 //! Everything that crosses the network, and nothing about when it is sent.
 //!
 //! The server sends a [`snapshot`] after each tick, and the client answers with a [`report`]. Both
-//! are datagrams. The handshake is a [`message`] on a reliable channel.
+//! are datagrams. The handshake is a [`message`] on a reliable channel, and so are the pieces of a
+//! stream of [`letter`]s.
 
 mod bits;
 mod block;
 pub(crate) mod fragment;
+pub(crate) mod letter;
 pub(crate) mod message;
 pub(crate) mod notice;
 mod outbox;

@@ -15,7 +15,7 @@
 use super::bits::{BitReader, BitWriter, bit_length};
 use super::snapshot::SEQUENCE_BITS;
 use super::{Dropped, require};
-use crate::field::{Input, InputOps};
+use crate::field::{Input, InputOps, RecordOps};
 use crate::limits::{MAX_DATAGRAM_BYTES, MAX_INPUT_NUMBERS};
 use crate::time::{Moment, Tick, nearest};
 use crate::world::{SEEN_STEPS, Stamped};

@@ -131,6 +131,7 @@ pub(crate) const ALIVE: ComponentId = 0;
 pub(crate) const GUEST: ComponentId = 1;
 pub(crate) const EXCEPTIONS: ComponentId = 2;
 pub(crate) const DELIVERY: ComponentId = 3;
+pub(crate) const VIEWPOINT: ComponentId = 4;
 pub(crate) const OWNER: ComponentId = 5;
 pub(crate) const TELEPORTS: ComponentId = 6;
 pub(crate) const PARENT: ComponentId = 7;

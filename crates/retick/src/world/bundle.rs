@@ -1,7 +1,7 @@
 //! One component or several, as a loop or a spawn takes them.
 
 use super::shared::Lender;
-use super::{Entity, Scope, World};
+use super::{Entity, Schema, Scope, World};
 use crate::field::{Home, State};
 
 /// A component, or a tuple of up to eight different ones.
@@ -15,6 +15,9 @@ pub trait Bundle: Clone + 'static {
 
     #[doc(hidden)]
     fn lenders(world: &World) -> Self::Lenders<'_>;
+
+    #[doc(hidden)]
+    fn register(schema: &mut Schema);
 
     /// Calls `visit` with the id of each component.
     #[doc(hidden)]
@@ -44,6 +47,10 @@ impl<T: State> Bundle for T {
     #[track_caller]
     fn lenders(world: &World) -> Lender<'_, T> {
         world.typed().lender()
+    }
+
+    fn register(schema: &mut Schema) {
+        schema.state::<T>();
     }
 
     #[inline]
@@ -88,6 +95,10 @@ macro_rules! tuple {
             #[track_caller]
             fn lenders(world: &World) -> Self::Lenders<'_> {
                 ($($item::lenders(world),)*)
+            }
+
+            fn register(schema: &mut Schema) {
+                $($item::register(schema);)*
             }
 
             #[inline]

@@ -3,9 +3,9 @@
 //! Each takes its id from its cause and from how many of its kind that cause has made before. The
 //! tick is no part of it, so the id is the same even if the server runs the input late.
 
-use super::builtin::Counts;
+use super::builtin::{Alive, Counts};
 use super::random::Random;
-use super::{Bundle, EffectId, Emitted, Entity, EntityMut, Owner, PlayerId, Scope, Screen};
+use super::{Bundle, EffectId, Emitted, Entity, EntityMut, Owner, PlayerId, Prefab, Scope, Screen};
 use crate::field::{Effect, PressId, Pressed, RecordOps};
 use std::sync::Arc;
 
@@ -80,7 +80,19 @@ impl<'a> Caused<'a> {
             let shared = scope.world.schema.components[id].home.is_replicated();
             kind ^= if shared { (id as u32).wrapping_mul(0x9e37_79b1).rotate_left(13) } else { 0 };
         });
-        let entity = self.mint(kind << 2 | SPAWN).unwrap_or(Entity::NONE);
+        self.spawn_as(kind, components)
+    }
+
+    /// Like [`Self::spawn`], for an instance of a prefab. Returns its root.
+    #[track_caller]
+    pub fn spawn_prefab<P: Prefab>(self) -> EntityMut<'a> {
+        let prefab = self.scope.world.schema.prefab_kind::<P>();
+        self.spawn_as(!prefab.wrapping_mul(0x9e37_79b1), Alive).build(prefab)
+    }
+
+    #[track_caller]
+    fn spawn_as(self, kind: u32, components: impl Bundle) -> EntityMut<'a> {
+        let (scope, entity) = (self.scope, self.mint(kind << 2 | SPAWN).unwrap_or(Entity::NONE));
         // A partial snapshot can bring the server's copy before the replay reaches its cause.
         if entity == Entity::NONE || scope.exists(entity) {
             return EntityMut::new(scope, entity);
@@ -198,7 +210,7 @@ impl<'a> Caused<'a> {
             world.typed().insert(cause, counts);
         }
         let hash = journal.terms.key.hash(&[self.name(), kind.into(), count.into()]);
-        Some(if cause.is_client_only() { Entity::client_only(hash) } else { Entity::caused(hash) })
+        Some(cause.derived(hash))
     }
 }
 

@@ -1,13 +1,10 @@
 //! Effects and changes, with their types erased for the presentation's list of events.
 
-use super::{Entity, Schema, Screen};
-use crate::field::{Effect, FieldMask, Flat, Precision, RecordOps, Shape, State};
+use super::{Entity, Erased, Schema, Screen};
+use crate::field::{Effect, FieldMask, State};
 use crate::time::Tick;
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-
-pub(crate) type Erased = Arc<dyn Any + Send + Sync>;
 
 /// Tells one effect from all others. It is the same on every peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,8 +31,8 @@ impl Emitted {
         (kind, id, tick): (usize, Entity, Tick),
         bytes: &[u8],
     ) -> Self {
-        let (fields, decode) = (&schema.effects[kind].fields, schema.effects[kind].decode);
-        let value = decode(bytes, fields.shape(FieldMask::MAX));
+        let (fields, value) =
+            (&schema.effects[kind].fields, schema.effects[kind].decode(bytes, FieldMask::MAX));
         Self {
             id: EffectId(id),
             tick,
@@ -86,27 +83,6 @@ impl fmt::Debug for Emitted {
             .field("predicted", predicted)
             .finish()
     }
-}
-
-const ALL: (FieldMask, FieldMask) = (FieldMask::MAX, FieldMask::MAX);
-
-/// Returns the fields that did not fit.
-pub(super) fn encode<E: Effect>(
-    effect: &Erased,
-    shape: Shape,
-    hidden: &dyn Fn(Entity) -> bool,
-    out: &mut Vec<u8>,
-) -> FieldMask {
-    let (effect, mut faulty) = (effect.downcast_ref::<E>().expect("its kind leads to its type"), 0);
-    let effect = effect.veiled(|id| hidden(Entity::from_bits(id)));
-    Flat::new(shape, None).write(out, |out| faulty = effect.write(ALL, Precision::Rounded, out));
-    faulty
-}
-
-pub(super) fn decode<E: Effect>(mut bytes: &[u8], shape: Shape) -> Erased {
-    let mut effect = E::default();
-    Flat::new(shape, None).read(&mut bytes, |from| effect.read(ALL, Precision::Rounded, from));
-    Arc::new(effect)
 }
 
 /// A component in which a field with `#[net(notify)]` differs from the last frame.

@@ -1,4 +1,4 @@
-//! The names of entities and players.
+//! The names of entities, identities and players.
 
 use crate::field::{Field, Leaves, Reader, Shape, Writer, field_as};
 use std::fmt;
@@ -47,6 +47,16 @@ impl Entity {
         Self(CAUSED | hash >> 2)
     }
 
+    /// Whether the server's counter has made it, so that no client has predicted its spawn.
+    pub(crate) fn is_counted(self) -> bool {
+        self.0 < FIXED
+    }
+
+    /// The id for something that this entity has brought about.
+    pub(crate) fn derived(self, hash: u64) -> Self {
+        if self.is_client_only() { Self::client_only(hash) } else { Self::caused(hash) }
+    }
+
     pub(crate) fn client_only(number: u64) -> Self {
         Self(CLIENT_ONLY | number)
     }
@@ -59,7 +69,7 @@ impl Entity {
 
 impl fmt::Display for Entity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 < FIXED {
+        match self.is_counted() {
             true => write!(f, "entity {}", self.0),
             false if *self == Self::WORLD => f.write_str("the world entity"),
             false => write!(f, "entity {:x}", self.0),
@@ -94,6 +104,33 @@ impl fmt::Display for PlayerId {
         write!(f, "player {}", self.0)
     }
 }
+
+/// The network id of an object that is never rolled back: it has an owner, observers, synced values
+/// and RPCs.
+///
+/// It is the same on every peer, and no id is used twice. The server numbers them from one.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub struct Identity(pub u64);
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "identity {}", self.0)
+    }
+}
+
+field_as!(Identity, "Identity", u64, |identity: Identity| identity.0, Identity);
 
 impl Field for Entity {
     const SHAPE: Shape = Shape { refers: true, ..u64::SHAPE };

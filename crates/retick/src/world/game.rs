@@ -29,7 +29,7 @@ pub trait Game: Sized + 'static {
     /// What a player sends for each tick.
     type Input: Input;
 
-    /// Lists the components and effects.
+    /// Lists the components, effects, RPCs, synced values and prefabs.
     fn schema(schema: &mut Schema);
 
     /// Advances the world by one tick.

@@ -1,6 +1,6 @@
 //! Turns the input of frames into the input of ticks.
 
-use crate::field::{Input, InputOps};
+use crate::field::{Input, InputOps, RecordOps};
 use crate::limits::MAX_WAITING_PRESSES;
 use crate::time::Moment;
 use std::collections::VecDeque;

@@ -1,9 +1,9 @@
 //! The list of a game's types.
 
-use super::effect::{self, Erased};
 use super::erased::{self, AnyColumn};
 use super::shown::{self, AnyShown};
-use super::{Entity, Game, Map, builtin};
+use super::{Blueprint, Codec, Game, Map, Prefab, builtin};
+use crate::field::{Answer, Rpc, RpcRules, Synced};
 use crate::field::{
     Audience, Effect, FieldInfo, FieldMask, Gather, Home, Record, RecordOps, Rollback, Shape, State,
 };
@@ -14,28 +14,28 @@ use std::fmt::Write;
 /// The place of a component in the schema.
 pub(crate) type ComponentId = usize;
 
-/// The components and effects of a game, which [`Game::schema`] lists.
+/// The components, effects, RPCs, synced values and prefabs of a game, which [`Game::schema`] lists.
 ///
 /// A client and a server must list the same replicated ones in the same order. If they do not, the
 /// handshake is refused with the first difference.
 pub struct Schema {
     pub(crate) components: Vec<Component>,
     ids: Map<TypeId, ComponentId>,
-    pub(crate) effects: Vec<EffectKind>,
+    pub(crate) effects: Vec<Codec>,
+    pub(crate) rpcs: Vec<RpcKind>,
+    pub(crate) synced: Vec<Codec>,
+    pub(crate) prefabs: Vec<Blueprint>,
     /// The components with a `position`, and those that can name an entity.
     pub(crate) positioned: Vec<ComponentId>,
     pub(crate) referring: Vec<ComponentId>,
     input: Fields,
 }
 
-pub(crate) struct EffectKind {
-    id: TypeId,
-    pub fields: Fields,
-    pub encode: Encode,
-    pub decode: fn(&[u8], Shape) -> Erased,
+pub(crate) struct RpcKind {
+    pub call: Codec,
+    pub reply: Codec,
+    pub rules: RpcRules,
 }
-
-type Encode = fn(&Erased, Shape, &dyn Fn(Entity) -> bool, &mut Vec<u8>) -> FieldMask;
 
 pub(crate) struct Component {
     pub fields: Fields,
@@ -78,24 +78,56 @@ impl Schema {
 
     /// Adds an effect. Adding one again does nothing.
     pub fn effect<E: Effect>(&mut self) -> &mut Self {
-        let (id, fields) = (TypeId::of::<E>(), Fields::of::<E>());
-        if self.effects.iter().all(|kind| kind.id != id) {
-            self.effects.push(EffectKind {
-                id,
-                fields,
-                encode: effect::encode::<E>,
-                decode: effect::decode::<E>,
-            });
+        if self.effects.iter().all(|kind| kind.id != TypeId::of::<E>()) {
+            self.effects.push(Codec::of::<E>());
+        }
+        self
+    }
+
+    /// Adds an RPC. Adding one again does nothing.
+    pub fn rpc<R: Rpc>(&mut self) -> &mut Self {
+        if self.rpcs.iter().all(|kind| kind.call.id != TypeId::of::<R>()) {
+            let (call, reply) = (Codec::of::<R>(), Codec::of::<Answer<R::Reply>>());
+            self.rpcs.push(RpcKind { call, reply, rules: R::RULES });
+        }
+        self
+    }
+
+    /// Adds a synced value. Adding one again does nothing.
+    pub fn synced<T: Synced>(&mut self) -> &mut Self {
+        if self.synced.iter().all(|kind| kind.id != TypeId::of::<T>()) {
+            self.synced.push(Codec::of::<T>());
+        }
+        self
+    }
+
+    /// Adds a prefab, and the components of its template. Adding one again does nothing.
+    pub fn prefab<P: Prefab>(&mut self) -> &mut Self {
+        if self.prefabs.iter().all(|kind| kind.id != TypeId::of::<P>()) {
+            let blueprint = Blueprint::of::<P>(self);
+            self.prefabs.push(blueprint);
         }
         self
     }
 
     #[track_caller]
     pub(crate) fn effect_kind<E: Effect>(&self) -> usize {
-        match self.effects.iter().position(|kind| kind.id == TypeId::of::<E>()) {
-            Some(kind) => kind,
-            None => unregistered("effect", E::NAME),
-        }
+        place::<E>(self.effects.iter().map(|kind| kind.id), "effect")
+    }
+
+    #[track_caller]
+    pub(crate) fn rpc_kind<R: Rpc>(&self) -> usize {
+        place::<R>(self.rpcs.iter().map(|kind| kind.call.id), "rpc")
+    }
+
+    #[track_caller]
+    pub(crate) fn synced_kind<T: Synced>(&self) -> usize {
+        place::<T>(self.synced.iter().map(|kind| kind.id), "synced")
+    }
+
+    #[track_caller]
+    pub(crate) fn prefab_kind<P: Prefab>(&self) -> u32 {
+        place::<P>(self.prefabs.iter().map(|kind| kind.id), "prefab") as u32
     }
 
     pub(crate) fn of<G: Game>() -> Self {
@@ -104,6 +136,9 @@ impl Schema {
             components: Vec::new(),
             ids: Map::default(),
             effects: Vec::new(),
+            rpcs: Vec::new(),
+            synced: Vec::new(),
+            prefabs: Vec::new(),
             positioned: Vec::new(),
             referring: Vec::new(),
             input,
@@ -172,13 +207,34 @@ impl Schema {
             _ => None,
         });
         let effects = self.effects.iter().map(|kind| ("effect", &kind.fields));
+        let synced = self.synced.iter().map(|kind| ("synced value", &kind.fields));
+        let rpcs = self.rpcs.iter().flat_map(|RpcKind { call, reply, rules }| {
+            let role = if rules.from_anyone { "RPC from anyone" } else { "RPC" };
+            let reply = rules.has_reply.then_some((call.fields.name, &reply.fields));
+            [(role, &call.fields)].into_iter().chain(reply)
+        });
         let records = [("input", &self.input)].into_iter().chain(components).chain(effects);
-        let lines = records.flat_map(|(role, Fields { name, list })| {
+        let lines = records.chain(synced).chain(rpcs).flat_map(|(role, Fields { name, list })| {
             let fields = list.iter().map(move |field| describe_field(name, field));
             [format!("{role} {name}")].into_iter().chain(fields)
         });
-        lines.collect()
+        lines.chain(self.prefabs.iter().flat_map(Blueprint::describe)).collect()
     }
+}
+
+/// Where `T` is among the types that `method` has added.
+#[track_caller]
+fn place<T: 'static>(mut ids: impl Iterator<Item = TypeId>, method: &str) -> usize {
+    match ids.position(|id| id == TypeId::of::<T>()) {
+        Some(place) => place,
+        None => unregistered(method, short_name::<T>()),
+    }
+}
+
+/// The name without its path, which may differ between a client's crate and a server's.
+pub(super) fn short_name<T>() -> &'static str {
+    let path = std::any::type_name::<T>().split('<').next().unwrap_or_default();
+    path.rsplit("::").next().unwrap_or_default()
 }
 
 #[cold]
@@ -211,7 +267,7 @@ fn describe_field(record: &str, field: &FieldInfo) -> String {
 }
 
 impl Fields {
-    fn of<R: Record>() -> Self {
+    pub(super) fn of<R: Record>() -> Self {
         Self { name: R::NAME, list: R::fields() }
     }
 

@@ -1,9 +1,10 @@
 //! What `tick` sees.
 
-use super::builtin::{ALIVE, OWNER, Owner, Parent};
+use super::builtin::{ALIVE, Alive, OWNER, Owner, Parent};
 use super::ids::Ids;
 use super::{
-    Bundle, Cause, Caused, Entity, EntityMut, Game, PlayerId, Random, Role, Scope, Viewpoint,
+    Bundle, Cause, Caused, Entity, EntityMut, Game, PlayerId, Prefab, Random, Role, Scope,
+    Viewpoint,
 };
 use crate::field::{Effect, Pressed, RecordOps, State};
 use crate::time::{Moment, Tick, Timer};
@@ -261,6 +262,13 @@ impl<'a, G: Game> Sim<'a, G> {
             Some(entity) => EntityMut::spawn(&self.scope, entity, components),
             None => self.entity(Entity::NONE),
         }
+    }
+
+    /// Like [`Self::spawn`], for an instance of a prefab. Returns its root.
+    #[track_caller]
+    pub fn spawn_prefab<P: Prefab>(&self) -> EntityMut<'_> {
+        let prefab = self.scope.world.schema.prefab_kind::<P>();
+        self.spawn(Alive).build(prefab)
     }
 
     /// Sends an effect to all clients, none of which predicts it. In a client's `tick` it does nothing.

@@ -2,7 +2,7 @@
 
 use super::builtin::Parent;
 use super::shown::{AnyShown, Shown};
-use super::{Entity, Map, Schema};
+use super::{Entity, Map, PrefabNode, Schema};
 use crate::field::State;
 use crate::time::Moment;
 use std::any::Any;
@@ -111,6 +111,10 @@ impl View {
     /// The server's time at which predicted entities are shown. It never goes back.
     pub fn predicted_time(&self) -> Moment {
         self.predicted_time
+    }
+
+    pub(crate) fn prefab_node(&self, entity: Entity) -> Option<PrefabNode> {
+        self.schema.prefabs.first().and_then(|_| self.get(entity).copied())
     }
 
     #[track_caller]

@@ -1,6 +1,8 @@
 //! retick as its users see it: through the public API, over faulty links.
 
 mod budgets;
+mod calls;
+mod camp;
 mod chaos;
 mod clock;
 mod collections;
@@ -9,10 +11,13 @@ mod display;
 mod effects;
 mod fields;
 mod host;
+mod identities;
 mod input;
+mod mail_chaos;
 mod packets;
 mod policies;
 mod prediction;
+mod prefabs;
 mod replication;
 mod rewind;
 mod sharing;
