@@ -3,6 +3,7 @@
 mod compare;
 mod features;
 mod game;
+mod messages;
 mod run;
 mod scenario;
 mod session;
@@ -23,7 +24,7 @@ static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
 struct Arguments {
     #[arg(required = true)]
     scenario: Option<Name>,
-    /// Multiplies the number of drones, bodies, spawns, items, effects or targets.
+    /// Multiplies the number of drones, bodies, spawns, items, effects, targets, calls or prefabs.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     scale: u32,
     #[command(subcommand)]

@@ -55,6 +55,8 @@ impl Outcome {
 pub fn run(name: Name, scale: u32) -> Result<Outcome> {
     let result = match Scenario::new(name, scale) {
         Some(scenario) => play(scenario)?,
+        None if name == Name::Calls => crate::messages::calls(scale)?,
+        None if name == Name::Prefabs => crate::messages::prefabs(scale)?,
         None => crate::features::run(name, scale),
     };
     Ok(Outcome::new(&name.to_string(), result))

@@ -24,6 +24,10 @@ pub enum Name {
     Effects,
     /// 8 clients each look at 100 moving targets as they saw them, in every tick.
     LagCompensation,
+    /// The server sends 100 RPCs in each tick to 64 observers.
+    Calls,
+    /// The server spawns 1,000 prefabs with two identities each, for 64 clients. Then they rest.
+    Prefabs,
 }
 
 impl Name {

@@ -60,6 +60,9 @@ pub trait Pilot<G: Game> {
     /// Reads every displayed position once.
     fn draw(view: &View);
 
+    /// What the host does before a tick. This counts as the server's time.
+    fn host(&mut self, _server: &mut Server<G>) {}
+
     /// Looks at the events of a frame. This is not timed.
     fn hear(&mut self, _client: usize, _events: &[Event]) {}
 }
@@ -78,6 +81,14 @@ pub struct Figures {
     pub longest_wait_ticks: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bits_per_row: Option<f64>,
+    /// How many RPCs the server would send to all clients if it did nothing else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls_per_second: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spawn: Option<crate::messages::Spawn>,
+    /// The `server_us` of the same world without its identities.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub without_identities_us: Option<f64>,
     /// The most heap that the server and all clients held together, in MB.
     #[serde(default)]
     pub peak_mb: f64,
@@ -133,6 +144,7 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
                 let _ = server.receive(now, peer.player, channel, bytes);
             }
         }
+        self.pilot.host(server);
         server.update(now, &mut self.events.0);
         self.server_time += began.elapsed();
         while let Some((player, channel, bytes)) = server.poll_transmit() {
@@ -189,6 +201,9 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
             replayed_ticks: mean(5, clients),
             longest_wait_ticks,
             bits_per_row: None,
+            calls_per_second: None,
+            spawn: None,
+            without_identities_us: None,
             server_mb: None,
             client_mb: None,
             peak_mb: megabytes(crate::HEAP.peak_usage()),

@@ -2,10 +2,14 @@
 
 use crate::game::{Arena, FULL_HEALTH};
 use crate::level::HALF_SIZE;
+use crate::social::{GiveAway, Name, Rename, Say};
 use crate::state::{Aim, Ball, Body, Controls, Health, Medkit, Weapon};
 use fastrand::Rng;
 use glam::{Vec2, vec2};
 use retick::{Client, Entity, Owner, Press, View};
+
+const NAMES: [&str; 8] = ["Bolt", "Cog", "Flux", "Gizmo", "Relay", "Rivet", "Servo", "Widget"];
+const REMARKS: [&str; 4] = ["beep", "the medkit is mine", "mind the turret", "recalculating"];
 
 /// Roams, chases the ball, runs for the medkit when it is hurt, and fires at the nearest fighter.
 pub struct Bot {
@@ -56,9 +60,36 @@ impl Bot {
         Controls {
             walk: (self.goal - here).normalize_or_zero(),
             dash: Press::when(self.rng.u32(..90) == 0),
+            place: Press::when(self.rng.u32(..900) == 0),
             fire: Press::when(target.is_some()),
             shot: target.map(|_| self.aim).unwrap_or_default(),
         }
+    }
+
+    /// Now and then says something, renames what it owns, or gives a turret away. Call it once in
+    /// each frame.
+    pub fn talk(&mut self, client: &mut Client<Arena>) {
+        let (known, me) = (client.identities(), client.player());
+        let is_unnamed = |&(it, Name(name)): &(_, &Name)| {
+            known.owner(it) == me && name.starts_with(char::is_lowercase)
+        };
+        let unnamed = || known.iter().find(is_unnamed).map(|it| it.0);
+        let turret = || known.all().find(|&it| known.owner(it) == me && known.entity(it).is_some());
+        // An error means that the turret or the connection has gone, which a bot can live with.
+        _ = match self.rng.u32(..3_000) {
+            ..50 => {
+                let Some(identity) = unnamed() else { return };
+                let name = format!("{} {}", NAMES[self.rng.usize(..NAMES.len())], identity.0);
+                client.send(identity, Rename(name))
+            }
+            50 => client.send((), Say(REMARKS[self.rng.usize(..REMARKS.len())].into())),
+            51 => {
+                let players: Vec<_> = known.all().filter_map(|it| known.owner(it)).collect();
+                let Some((turret, heir)) = turret().zip(self.rng.choice(players)) else { return };
+                client.send(turret, GiveAway(heir))
+            }
+            _ => return,
+        };
     }
 
     fn pick_goal(&mut self, view: &View, me: Entity) -> Vec2 {

@@ -2,7 +2,7 @@
 
 use crate::level::Level;
 use crate::state::*;
-use crate::{movement, weapons};
+use crate::{movement, social, turret, weapons};
 use glam::Vec2;
 use retick::{Entity, Focus, Game, PlayerId, Predictors, Schema, Sim, Viewpoint};
 
@@ -10,7 +10,7 @@ use retick::{Entity, Focus, Game, PlayerId, Predictors, Schema, Sim, Viewpoint};
 pub const RADIUS: f32 = 0.5;
 /// The health that a fighter starts with.
 pub const FULL_HEALTH: u8 = 100;
-/// The fog of war: a client is sent nothing of the fighters further away than this.
+/// The fog of war: a client is sent nothing of the fighters and turrets further away than this.
 pub const SIGHT: f32 = 14.0;
 const RESPAWN_SECONDS: f32 = 2.0;
 const RESTOCK_SECONDS: f32 = 4.0;
@@ -27,8 +27,10 @@ impl Game for Arena {
 
     fn schema(schema: &mut Schema) {
         schema.state::<Body>().state::<Fighter>().state::<Health>().state::<Projectile>();
-        schema.state::<Ball>().state::<Medkit>().state::<Restock>();
-        schema.effect::<Shot>().effect::<Blast>().effect::<Healed>();
+        schema.state::<Ball>().state::<Medkit>().state::<Restock>().state::<Knockouts>();
+        schema.effect::<Shot>().effect::<Blast>().effect::<Healed>().effect::<Zap>();
+        schema.prefab::<turret::Turret>();
+        social::schema(schema);
     }
 
     fn level(&self) -> retick::Level {
@@ -37,7 +39,7 @@ impl Game for Arena {
 
     fn start(&self, sim: &Sim<Self>) {
         sim.spawn((resting_at(self.level.ball), Ball)).predicted_by(Predictors::Everyone);
-        sim.entity(Entity::WORLD).insert(Restock::default());
+        sim.entity(Entity::WORLD).insert((Restock::default(), Knockouts::default()));
     }
 
     fn joined(&self, sim: &Sim<Self>, player: PlayerId) {
@@ -52,10 +54,12 @@ impl Game for Arena {
             if fighter.respawn.is_none() {
                 movement::walk(sim, &self.level, controls, (entity, body, fighter));
                 weapons::fire(sim, &self.level, controls, (entity, body, fighter));
+                turret::place(sim, controls, (entity, body, fighter));
             }
         });
         movement::roll_balls(sim, &self.level);
         weapons::fly(sim, &self.level);
+        turret::guard(sim, &self.level);
         self.take_medkits(sim);
         self.knock_out_and_respawn(sim);
     }
@@ -101,7 +105,7 @@ impl Arena {
     }
 }
 
-fn resting_at(position: Vec2) -> Body {
+pub(crate) fn resting_at(position: Vec2) -> Body {
     Body { position, velocity: Vec2::ZERO }
 }
 

@@ -4,7 +4,9 @@ pub mod bot;
 pub mod game;
 pub mod level;
 mod movement;
+pub mod social;
 pub mod state;
+pub mod turret;
 pub mod weapons;
 
 /// Compiles and runs the code in the manual.
@@ -14,6 +16,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../../docs/game.md")]
     struct Game;
+    #[doc = include_str!("../../../docs/messages.md")]
+    struct Messages;
     #[doc = include_str!("../../../docs/networking.md")]
     struct Networking;
     #[doc = include_str!("../../../docs/prediction.md")]

@@ -1,4 +1,4 @@
-//! Everything that goes over the network: the input, the components and the effects.
+//! Everything that `tick` works on: the input, the components and the effects.
 
 use glam::Vec2;
 use retick::{Effect, Entity, Field, Input, PlayerId, Press, State, Timer};
@@ -11,6 +11,8 @@ pub struct Controls {
     pub walk: Vec2,
     /// A burst of speed.
     pub dash: Press,
+    /// Places a turret.
+    pub place: Press,
     /// Takes the shot.
     pub fire: Press,
     /// The shot, from the very frame in which it was fired.
@@ -66,6 +68,9 @@ pub struct Fighter {
     /// Until it can fire again.
     #[net(to = owner)]
     pub reload: Timer,
+    /// Until it can place another turret.
+    #[net(to = owner)]
+    pub place: Timer,
     /// While it is knocked out, until it respawns.
     pub respawn: Option<Timer>,
 }
@@ -91,6 +96,46 @@ pub struct Projectile {
     #[net(to = predictors)]
     pub fuse: Timer,
 }
+
+/// The root of a turret.
+#[derive(State, Clone, Default)]
+pub struct Base;
+
+/// The piece of a turret that turns and fires. The server alone writes it.
+#[derive(State, Clone, Default)]
+pub struct Barrel {
+    /// Where it points, in radians.
+    #[net(step = 0.01, interpolate = angle, never_rollback)]
+    pub angle: f32,
+    /// Until it can fire again.
+    #[net(to = server)]
+    pub reload: Timer,
+}
+
+/// What has done some damage.
+#[derive(Clone, Copy)]
+pub enum Means {
+    /// A fighter's weapon.
+    Weapon(Weapon),
+    /// The turret with this barrel.
+    Turret(Entity),
+}
+
+/// A fighter has run out of health.
+#[derive(Clone, Copy)]
+pub struct Knockout {
+    /// Who did it.
+    pub by: PlayerId,
+    /// With what.
+    pub means: Means,
+    /// Whose fighter it was.
+    pub victim: PlayerId,
+}
+
+/// The knockouts that the host has yet to announce, since `tick` cannot send an RPC. A singleton.
+#[derive(State, Clone, Default)]
+#[net(server)]
+pub struct Knockouts(pub Vec<Knockout>);
 
 /// The ball, which everyone predicts.
 #[derive(State, Clone, Default)]
@@ -128,6 +173,10 @@ pub struct Blast {
     #[net(step = 0.01)]
     pub at: Vec2,
 }
+
+/// A turret has fired, from one point to the other.
+#[derive(Effect, Clone, Default)]
+pub struct Zap(#[net(step = 0.01)] pub [Vec2; 2]);
 
 /// A fighter has taken the medkit.
 #[derive(Effect, Clone, Default)]

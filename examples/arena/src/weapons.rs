@@ -2,9 +2,9 @@
 
 use crate::game::{Arena, RADIUS, standing};
 use crate::level::{Level, Ray};
-use crate::state::{Aim, Blast, Body, Controls, Fighter, Health, Medkit, Projectile, Shot, Weapon};
+use crate::state::*;
 use glam::Vec2;
-use retick::{Entity, Owner, Sim};
+use retick::{Entity, Owner, PlayerId, Sim};
 
 /// How far a rifle reaches.
 pub const RIFLE_RANGE: f32 = 30.0;
@@ -51,7 +51,9 @@ pub(crate) fn fire(
             });
             (shot.trail[1], shot.hit) =
                 level.trace(Ray { from, direction, length: RIFLE_RANGE }, RADIUS, seen);
-            shot.hit.inspect(|&target| hurt(sim, target, RIFLE_DAMAGE));
+            shot.hit.inspect(|&target| {
+                hurt(sim, target, RIFLE_DAMAGE, (owner.player, Means::Weapon(weapon)))
+            });
         }
         Weapon::Rocket => launch(0, direction * ROCKET_SPEED, 2.0),
         Weapon::Shotgun => {
@@ -82,29 +84,40 @@ pub(crate) fn fly(sim: &Sim<Arena>, level: &Level) {
             return;
         }
         sim.despawn(entity);
+        let blame = (projectile.shot.0, Means::Weapon(projectile.weapon));
         if projectile.weapon == Weapon::Rocket {
-            explode(sim, end);
+            explode(sim, end, blame);
             sim.cause(entity).emit(Blast { id: projectile.shot, at: end });
         } else if let Some(target) = hit {
-            hurt(sim, target, PELLET_DAMAGE);
+            hurt(sim, target, PELLET_DAMAGE, blame);
         }
     });
 }
 
-/// On a client, the push reaches what it predicts, and the damage reaches everyone.
-fn explode(sim: &Sim<Arena>, at: Vec2) {
+/// On a client, the push reaches what it predicts, and the damage reaches everyone. A turret
+/// does not survive.
+fn explode(sim: &Sim<Arena>, at: Vec2, blame: (PlayerId, Means)) {
     for (target, Body { position, .. }) in sim.iter::<Body>() {
         let strength = 1.0 - position.distance(at) / BLAST_RADIUS;
         let is_loose =
             sim.get::<Projectile>(target).is_none() && sim.get::<Medkit>(target).is_none();
-        if strength > 0.0 && is_loose {
+        if strength > 0.0 && sim.get::<Base>(target).is_some() {
+            sim.despawn(target);
+        } else if strength > 0.0 && is_loose {
             let push = (position - at).normalize_or_zero() * BLAST_PUSH * strength;
             sim.update(target, |body: &mut Body| body.velocity += push);
-            hurt(sim, target, (BLAST_DAMAGE * strength) as u8);
+            hurt(sim, target, (BLAST_DAMAGE * strength) as u8, blame);
         }
     }
 }
 
-fn hurt(sim: &Sim<Arena>, target: Entity, damage: u8) {
-    sim.update(target, |health: &mut Health| health.points = health.points.saturating_sub(damage));
+pub(crate) fn hurt(sim: &Sim<Arena>, target: Entity, damage: u8, (by, means): (PlayerId, Means)) {
+    let fell = sim.update(target, |Health { points }: &mut Health| {
+        (1..=damage).contains(&std::mem::replace(points, points.saturating_sub(damage)))
+    });
+    if let (Some(true), Some(Owner { player: victim, .. })) = (fell, sim.get(target)) {
+        sim.update(Entity::WORLD, |Knockouts(list): &mut Knockouts| {
+            list.push(Knockout { by, means, victim })
+        });
+    }
 }

@@ -20,6 +20,13 @@ use super::{Blend, Field, Member, Policy, Record, Visitor};
 /// | `from = anyone` | Any client that has the identity or entity may address it. By default only its owner may. |
 /// | `reply = Type` | The receiver answers with this [`Field`], which makes the RPC a [`Request`]. |
 /// | `buffered` | The server keeps its latest call to each identity, and to none, for those who come later. |
+///
+/// No field's type can contain itself, so a peer cannot nest a message deeper than you have:
+///
+/// ```compile_fail,E0391
+/// #[derive(retick::Field, Clone, Default)]
+/// struct Tree(Vec<Tree>);
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an RPC",
     note = "add `#[derive(retick::Rpc, Clone, Default)]` to `{Self}`"

@@ -1,4 +1,4 @@
-use retick::{Effect, Field, Input, State};
+use retick::{Effect, Field, Input, Rpc, State, Synced};
 
 #[derive(State, Clone, Default)]
 struct Unknown(#[net(quantize = 100)] f32);
@@ -32,5 +32,16 @@ struct Torn(#[net(always_rollback, never_rollback)] u8);
 
 #[derive(Effect, Clone, Default)]
 struct Spark(#[net(notify)] u8);
+
+#[derive(Rpc, Clone, Default)]
+#[net(from = team)]
+struct Order;
+
+#[derive(Rpc, Clone, Default)]
+#[net(buffered, reply = bool)]
+struct Poll;
+
+#[derive(Synced, Clone, Default)]
+struct Title(#[net(to = predictors)] u8);
 
 fn main() {}

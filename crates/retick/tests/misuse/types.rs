@@ -18,4 +18,7 @@ struct Chat(String);
 #[derive(Input, Clone, Default)]
 struct Wheel(#[net(sum)] Option<f32>);
 
+#[derive(retick::Synced, Clone, Default)]
+struct Target(retick::Entity);
+
 fn main() {}

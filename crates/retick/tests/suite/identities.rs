@@ -11,14 +11,10 @@ type Outcome = Result<(), MessageError>;
 #[test]
 fn an_identity_is_spawned_with_its_owner_observers_and_values_in_place() -> Outcome {
     let (mut lab, [a, b]) = camp();
-    let identity = lab.server_mut().spawn_identity().set_owner(Some(a))?.set(name("shop"))?.id();
+    let identity = lab.server_mut().spawn_identity(Some(a))?.set(name("shop"))?.id();
     lab.run(1);
     assert_eq!(lab.server().observers(identity), [a, b]);
-    let owned = OwnerChanged { old: None, new: Some(a) };
-    assert_eq!(
-        server_news(&mut lab, identity),
-        [Spawned, owned, ObserverAdded(a), ObserverAdded(b)]
-    );
+    assert_eq!(server_news(&mut lab, identity), [Spawned, ObserverAdded(a), ObserverAdded(b)]);
     let late = lab.join();
     for player in [a, b, late] {
         assert_eq!(news(&mut lab, player, identity), [Spawned]);
@@ -36,7 +32,7 @@ fn an_identity_is_spawned_with_its_owner_observers_and_values_in_place() -> Outc
 #[test]
 fn each_change_of_a_value_comes_with_old_and_new() -> Outcome {
     let (mut lab, [player]) = camp();
-    let identity = lab.server_mut().spawn_identity().id();
+    let identity = lab.server_mut().spawn_identity(None)?.id();
     news(&mut lab, player, identity);
     lab.server_mut()
         .identity(identity)?
@@ -58,7 +54,7 @@ fn an_owners_field_goes_to_the_owner_alone_and_follows_the_owner() -> Outcome {
     let (mut lab, [a, b]) = camp();
     let (full, public) =
         (Bag { weight: 3, items: vec![7, 8] }, Bag { weight: 3, items: Vec::new() });
-    let identity = lab.server_mut().spawn_identity().set_owner(Some(a))?.set(full.clone())?.id();
+    let identity = lab.server_mut().spawn_identity(Some(a))?.set(full.clone())?.id();
     let bags = |lab: &mut Lab<Camp>| {
         lab.run(90);
         [a, b].map(|it| lab.client(it).identities().get::<Bag>(identity).unwrap().clone())
@@ -76,8 +72,7 @@ fn an_owners_field_goes_to_the_owner_alone_and_follows_the_owner() -> Outcome {
 fn a_small_change_to_a_large_collection_is_small_and_one_too_large_is_refused() -> Outcome {
     let (mut lab, [player]) = camp();
     let mut bag = Bag { weight: 0, items: (0..20_000).collect() };
-    let identity =
-        lab.server_mut().spawn_identity().set_owner(Some(player))?.set(bag.clone())?.id();
+    let identity = lab.server_mut().spawn_identity(Some(player))?.set(bag.clone())?.id();
     lab.run(120);
     let (caught, sizes) = log();
     lab.intercept(move |it| {
@@ -101,8 +96,7 @@ fn a_small_change_to_a_large_collection_is_small_and_one_too_large_is_refused() 
 fn it_goes_with_its_owner_unless_it_is_to_outlive_it() -> Outcome {
     let (mut lab, [owner, other]) = camp();
     let bot = lab.server_mut().add_bot();
-    let mut spawn =
-        |owner| lab.server_mut().spawn_identity().set_owner(Some(owner)).map(|it| it.id());
+    let mut spawn = |owner| lab.server_mut().spawn_identity(Some(owner)).map(|it| it.id());
     let (plain, lasting, _of_bot) = (spawn(owner)?, spawn(owner)?, spawn(bot)?);
     lab.server_mut().identity(lasting)?.outlive_owner()?;
     lab.run(90);
@@ -128,7 +122,8 @@ fn it_goes_with_its_owner_unless_it_is_to_outlive_it() -> Outcome {
 #[test]
 fn hiding_takes_effect_before_anything_more_is_sent() -> Outcome {
     let (mut lab, [player]) = camp();
-    let identity = lab.server_mut().spawn_identity().set(name("secret"))?.hide_from(player)?.id();
+    let identity =
+        lab.server_mut().spawn_identity(None)?.set(name("secret"))?.hide_from(player)?.id();
     assert_eq!(news(&mut lab, player, identity), []);
     lab.server_mut().identity(identity)?.show_to(player)?;
     lab.server_mut().send(To::All, identity, Poke(1))?;
@@ -157,8 +152,8 @@ fn it_obeys_rooms_and_the_visibility_of_an_entity() -> Outcome {
         known(lab, guest)
     };
     let sign = lab.server_mut().edit(|sim| sim.spawn(Mark(0)).set_room(Some(2)).id());
-    let first = lab.server_mut().spawn_identity().set_owner(Some(owner))?.set_room(Some(1))?.id();
-    let second = lab.server_mut().spawn_identity().visible_with(Some(sign))?.id();
+    let first = lab.server_mut().spawn_identity(Some(owner))?.set_room(Some(1))?.id();
+    let second = lab.server_mut().spawn_identity(None)?.visible_with(Some(sign))?.id();
     assert_eq!(enter(&mut lab, vec![]), []);
     assert_eq!(enter(&mut lab, vec![1]), [first]);
     assert_eq!(enter(&mut lab, vec![2]), [second]);
@@ -170,7 +165,7 @@ fn it_obeys_rooms_and_the_visibility_of_an_entity() -> Outcome {
 fn a_change_of_level_ends_mirrored_identities_and_keeps_the_others() -> Outcome {
     let (mut lab, [player]) = camp();
     let (root, _) = turret(&mut lab, player);
-    let standalone = lab.server_mut().spawn_identity().id();
+    let standalone = lab.server_mut().spawn_identity(None)?.id();
     lab.server_mut().send(To::All, root, Poke(0))?;
     lab.server_mut().change_level(Camp);
     lab.server_mut().send(To::All, standalone, Poke(1))?;

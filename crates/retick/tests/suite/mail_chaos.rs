@@ -98,7 +98,7 @@ impl Record {
         let server = lab.server_mut();
         match random.u8(..40) {
             0 => server.edit(|sim| _ = sim.spawn_prefab::<Turret>().owned_by(player)),
-            1 => _ = server.spawn_identity().set_owner(Some(player)),
+            1 => _ = server.spawn_identity(Some(player)),
             2 => server.edit(|sim| _ = sim.entity(Entity::WORLD).insert(Ban)),
             3 | 4 => server.edit(|sim| _ = sim.entity(Entity::WORLD).remove::<Ban>()),
             5..=7 => match entity {

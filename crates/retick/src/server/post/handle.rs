@@ -24,15 +24,23 @@ impl<G: Game> Server<G> {
     ///
     /// It gets its observers in the next update, or when an RPC is sent to it. So the rules and values
     /// that are set before that hold from the start.
-    pub fn spawn_identity(&mut self) -> IdentityMut<'_> {
+    ///
+    /// # Errors
+    ///
+    /// If the owner is not in the game.
+    pub fn spawn_identity(
+        &mut self,
+        owner: Option<PlayerId>,
+    ) -> Result<IdentityMut<'_>, MessageError> {
         let (post, outlook) = self.post();
+        post.check_owner(owner, outlook)?;
         post.last_identity += 1;
         let identity = Identity(post.last_identity);
         let family = Family { members: SmallVec::new(), anchor: None, rules: Some(Box::default()) };
         post.families.insert(identity, family);
         post.stale.insert(identity);
-        post.spawn(identity, identity, None, None);
-        IdentityMut { post, outlook, identity }
+        post.spawn(identity, identity, None, owner);
+        Ok(IdentityMut { post, outlook, identity })
     }
 
     /// Changes an identity.
@@ -44,6 +52,19 @@ impl<G: Game> Server<G> {
         let (post, outlook) = self.post();
         post.identities.live(identity).ok_or(MessageError::Gone)?;
         Ok(IdentityMut { post, outlook, identity })
+    }
+}
+
+impl Post {
+    /// A bot has a seat and no mailbox, and a client that is loading has it the other way round.
+    fn check_owner(
+        &self,
+        owner: Option<PlayerId>,
+        outlook: Outlook<'_>,
+    ) -> Result<(), MessageError> {
+        let is_here =
+            |it| self.mailboxes.contains_key(&it) || outlook.world.contains(Entity::seat(it));
+        owner.is_none_or(is_here).then_some(()).ok_or(MessageError::Disconnected)
     }
 }
 
@@ -115,12 +136,7 @@ impl IdentityMut<'_> {
     ///
     /// If the player is not in the game.
     pub fn set_owner(self, owner: Option<PlayerId>) -> Result<Self, MessageError> {
-        let is_here = |it| {
-            self.post.mailboxes.contains_key(&it) || self.outlook.world.contains(Entity::seat(it))
-        };
-        if !owner.is_none_or(is_here) {
-            return Err(MessageError::Disconnected);
-        }
+        self.post.check_owner(owner, self.outlook)?;
         self.post.set_owner(self.identity, owner);
         // An owner needs no room.
         Ok(if self.post.identities.entity(self.identity).is_none() {
@@ -132,7 +148,6 @@ impl IdentityMut<'_> {
 }
 
 /// These are for standalone identities. On a mirrored one, each returns [`MessageError::Mirrored`].
-#[allow(clippy::missing_errors_doc)]
 impl IdentityMut<'_> {
     /// Ends the identity.
     pub fn despawn(self) -> Result<(), MessageError> {

@@ -4,6 +4,7 @@ use crate::table::{self, Row, Watch};
 use anyhow::{Context, Result, bail};
 use arena::bot::Bot;
 use arena::game::Arena;
+use arena::social::Host;
 use arena::state::Controls;
 use indicatif::{ProgressBar, ProgressStyle};
 use retick::{Client, Server};
@@ -28,6 +29,7 @@ struct Player {
 
 struct Match {
     server: Server<Arena>,
+    host: Host,
     listener: Listener,
     players: Vec<Player>,
 }
@@ -87,16 +89,21 @@ impl Match {
             })
         };
         let players = (0..CLIENTS).map(player).collect::<Result<_>>()?;
-        Ok(Self { server: Server::new(Arena::default()), listener, players })
+        Ok(Self { server: Server::new(Arena::default()), host: Host::default(), listener, players })
     }
 
     /// One tick of the server, and one frame of each client.
     fn frame(&mut self, playing: bool) {
         self.listener.wait_for_tick(&self.server);
-        self.listener.update(&mut self.server, &mut Vec::new());
+        let mut events = Vec::new();
+        self.listener.update(&mut self.server, &mut events);
+        self.host.update(&mut self.server, &events);
         for Player { client, connection, bot, watch, .. } in &mut self.players {
             let controls = if playing { bot.play(client) } else { Controls::default() };
             let mut events = Vec::new();
+            if playing {
+                bot.talk(client);
+            }
             connection.update(client, controls, &mut events);
             watch.frame(client, &events);
         }

@@ -4,6 +4,7 @@ use crate::table::{self, Row, Watch};
 use anyhow::Result;
 use arena::bot::Bot;
 use arena::game::Arena;
+use arena::social::Host;
 use clap::value_parser;
 use retick::limits::{MAX_START_TICK, MAX_TICK_RATE, MIN_BUDGET_BYTES};
 use retick::{Client, ServerConfig, Tick};
@@ -103,6 +104,7 @@ pub fn play(options: &Options) -> Result<()> {
     let mut bots: Vec<_> =
         players.iter().map(|_| (Bot::new(seeds.u64(..)), Watch::default())).collect();
 
+    let mut host = Host::default();
     for tick in 1..=options.ticks {
         lab.run_with(1, |player, client, events| {
             let (bot, watch) = &mut bots[player.0 as usize];
@@ -116,8 +118,12 @@ pub fn play(options: &Options) -> Result<()> {
         } else if tick % STALL_PERIOD_TICKS == STALL_PERIOD_TICKS * 3 / 4 {
             lab.stall_server(Duration::from_millis(options.stall_server_ms));
         }
-        lab.take_server_events();
-        players.iter().for_each(|&player| drop(lab.take_events(player)));
+        let events = lab.take_server_events();
+        host.update(lab.server_mut(), &events);
+        for (&player, (bot, _)) in players.iter().zip(&mut bots) {
+            lab.take_events(player);
+            bot.talk(lab.client_mut(player));
+        }
     }
 
     let played = lab.now();
