@@ -28,6 +28,7 @@ mod pipe;
 mod relay;
 
 pub use link::Link;
+pub use pipe::Pipe;
 pub use relay::Relay;
 
 use fastrand::Rng;
@@ -146,6 +147,18 @@ impl<G: Game> Lab<G> {
         let player = self.server.connect(now);
         self.machines.insert(player, Machine::new(client, self.link, now, frame, &mut self.rng));
         player
+    }
+
+    /// Gives a player a new client over a new connection, in place of its old one.
+    ///
+    /// # Panics
+    ///
+    /// If the server has let the player go.
+    #[track_caller]
+    pub fn reconnect(&mut self, player: PlayerId, client: Client<G>) {
+        let (now, frame) = (self.now(), self.duration(1));
+        assert!(self.server.reconnect(now, player), "{player} has left: use `connect`");
+        self.machines.insert(player, Machine::new(client, self.link, now, frame, &mut self.rng));
     }
 
     /// Takes a client away, as if its process had died and the server had noticed.

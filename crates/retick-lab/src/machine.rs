@@ -34,8 +34,8 @@ impl<G: Game> Machine<G> {
     ) -> Self {
         Self {
             client,
-            up: Pipe::new(link, rng.fork()),
-            down: Pipe::new(link, rng.fork()),
+            up: Pipe::new(link, rng.fork().get_seed()),
+            down: Pipe::new(link, rng.fork().get_seed()),
             held: G::Input::default(),
             tapped: None,
             events: Vec::new(),

@@ -19,7 +19,10 @@ struct Reliable {
     fate: Result<Duration, Duration>,
 }
 
-pub(crate) struct Pipe {
+/// One direction of a [`Link`], for messages that you carry yourself. Put two between a real
+/// client and its transport to feel a bad network.
+pub struct Pipe {
+    /// The faults for the messages that follow.
     pub link: Link,
     rng: Rng,
     /// By arrival, then in the order of sending.
@@ -33,10 +36,11 @@ pub(crate) struct Pipe {
 }
 
 impl Pipe {
-    pub fn new(link: Link, rng: Rng) -> Self {
+    /// An empty pipe, whose every fault follows from `seed`.
+    pub fn new(link: Link, seed: u64) -> Self {
         Self {
             link,
-            rng,
+            rng: Rng::with_seed(seed),
             datagrams: BTreeMap::new(),
             sent: 0,
             streams: [Channel::Control, Channel::Bulk].map(|channel| (channel, VecDeque::new())),
@@ -47,6 +51,7 @@ impl Pipe {
         }
     }
 
+    /// Takes a message. Every `now` is the time since one instant of your choice.
     pub fn send(&mut self, now: Duration, channel: Channel, bytes: Vec<u8>) {
         if let Some(stream) = self.streams.iter().position(|(its, _)| *its == channel) {
             let fate = self.attempt(now, bytes.len());
@@ -97,7 +102,7 @@ impl Pipe {
         Ok(departure + delay.saturating_sub(link.jitter))
     }
 
-    pub fn next_datagram_at(&self) -> Option<Duration> {
+    pub(crate) fn next_datagram_at(&self) -> Option<Duration> {
         self.datagrams.first_key_value().map(|((arrival, _), _)| *arrival)
     }
 

@@ -2,7 +2,6 @@
 
 use crate::Link;
 use crate::pipe::Pipe;
-use fastrand::Rng;
 use retick::Channel;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
@@ -47,7 +46,7 @@ impl Relay {
         thread::Builder::new()
             .name("relay reader".into())
             .spawn(move || read(&inbound, &from_reader))?;
-        let carry = move || carry(&socket, server, &queue, link, Rng::with_seed(seed));
+        let carry = move || carry(&socket, server, &queue, link, seed);
         let carrier = thread::Builder::new().name("relay".into()).spawn(carry)?;
         Ok(Self { address, commands, carrier: Some(carrier) })
     }
@@ -84,10 +83,10 @@ fn carry(
     server: SocketAddr,
     queue: &mpsc::Receiver<Command>,
     link: Link,
-    mut rng: Rng,
+    seed: u64,
 ) {
     let began = Instant::now();
-    let (mut up, mut down, mut client) = (Pipe::new(link, rng.fork()), Pipe::new(link, rng), None);
+    let (mut up, mut down, mut client) = (Pipe::new(link, seed), Pipe::new(link, !seed), None);
     loop {
         let due = up.next_datagram_at().into_iter().chain(down.next_datagram_at()).min();
         match queue

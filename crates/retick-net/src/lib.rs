@@ -1,5 +1,5 @@
-//! Carries a [`retick`] game over QUIC: encrypted, with a verified server, and no async code in
-//! the game.
+//! Carries a [`retick`] game over QUIC and WebTransport: encrypted, with a verified server, and
+//! no async code in the game.
 //!
 //! A [`Listener`] feeds a [`Server`](retick::Server), and a [`Connection`] a
 //! [`Client`](retick::Client). Call their `update` in place of the server's and the client's own.
@@ -25,18 +25,45 @@
 //! }
 //! # Ok::<(), retick_net::Error>(())
 //! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `tokens` | `TokenIssuer` and `TokenVerifier`, for signed join tokens |
+//! | `prometheus` | `serve_metrics` |
+//! | `agones` | `Agones`. It needs `protoc` to build |
+//!
+//! In a browser, this crate has only the client's end.
 
-mod certificate;
+#[cfg(target_family = "wasm")]
+mod browser;
 mod connection;
-mod listener;
-mod quic;
-mod trust;
+mod fingerprint;
+#[cfg(not(target_family = "wasm"))]
+mod native;
+mod pump;
+mod ticket;
 mod wire;
 
-pub use certificate::{Certificate, Fingerprint};
+#[cfg(target_family = "wasm")]
+use browser as platform;
+#[cfg(not(target_family = "wasm"))]
+use native as platform;
+
 pub use connection::Connection;
-pub use listener::Listener;
-pub use trust::Trust;
+pub use fingerprint::Fingerprint;
+#[cfg(all(feature = "agones", not(target_family = "wasm")))]
+pub use native::agones::Agones;
+#[cfg(all(feature = "prometheus", not(target_family = "wasm")))]
+pub use native::gauges::serve_metrics;
+#[cfg(all(feature = "tokens", not(target_family = "wasm")))]
+pub use native::tokens::{TokenIssuer, TokenVerifier};
+#[cfg(not(target_family = "wasm"))]
+pub use native::{
+    certificate::Certificate, listener::Listener, port::Applicant, roster::ListenerConfig,
+    stop::Stop,
+};
+pub use platform::Trust;
+pub use ticket::Ticket;
 
 /// Why a listener, a connection or a certificate could not be set up.
 ///
@@ -64,8 +91,21 @@ pub enum Error {
     /// A text is not a fingerprint.
     #[error("a fingerprint is 64 hexadecimal digits, with or without colons")]
     Fingerprint,
+    /// A text is not a key for join tokens.
+    #[error("that is not the key: it should be one line that starts with `{0}`")]
+    Key(&'static str),
+    /// A ticket is too long.
+    #[error("a ticket's match name and token may take 4,096 bytes together")]
+    Ticket,
+    /// The port has a match of this name.
+    #[error("a match named {0:?} is running on this port already")]
+    MatchName(String),
+    /// The grace is out of range.
+    #[error("`grace` is {0:?}, but must be from 3 seconds to a day")]
+    Grace(std::time::Duration),
 }
 
+#[cfg(not(target_family = "wasm"))]
 impl Error {
     fn certificate(cause: impl std::fmt::Display) -> Self {
         Self::Certificate(cause.to_string())

@@ -64,7 +64,7 @@ pub use retick_derive::{Effect, Field, Input, Rpc, State, Synced};
 pub use server::{Bots, Difference, IdentityMut, PlayerStats, Server, ServerEvent, To};
 pub use time::{Moment, Tick, Timer};
 pub use wire::letter::Target;
-pub use wire::{Channel, DisconnectReason, Dropped, Traffic};
+pub use wire::{Channel, DisconnectReason, Dropped, Refusal, Traffic};
 pub use world::{Arrival, Bundle, Cause, Caused, Changed, Departure, EffectId, Emitted, Entity};
 pub use world::{EntityMut, Game, Level, Owner, Phase, PlayerId, Predictors, Random, Schema};
 pub use world::{Focus, Identity, Prefab, Priority, Sim, Template, View, Viewpoint, World};

@@ -10,7 +10,7 @@ use retick::{Entity, Focus, Game, PlayerId, Predictors, Schema, Sim, Viewpoint};
 pub const RADIUS: f32 = 0.5;
 /// The health that a fighter starts with.
 pub const FULL_HEALTH: u8 = 100;
-/// The fog of war: a client is sent nothing of the fighters and turrets further away than this.
+/// The fog of war: a client is sent nothing of the fighters, turrets and projectiles further away than this.
 pub const SIGHT: f32 = 14.0;
 const RESPAWN_SECONDS: f32 = 2.0;
 const RESTOCK_SECONDS: f32 = 4.0;

@@ -1,13 +1,18 @@
 //! A top-down shooter that shows how to use retick.
 
 pub mod bot;
+pub mod crew;
 pub mod game;
+#[cfg(not(target_family = "wasm"))]
+pub mod hosting;
 pub mod level;
 mod movement;
 pub mod social;
 pub mod state;
 pub mod turret;
 pub mod weapons;
+#[cfg(feature = "window")]
+pub mod window;
 
 /// Compiles and runs the code in the manual.
 #[cfg(doctest)]
@@ -16,6 +21,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../../docs/game.md")]
     struct Game;
+    #[doc = include_str!("../../../docs/hosting.md")]
+    struct Hosting;
     #[doc = include_str!("../../../docs/messages.md")]
     struct Messages;
     #[doc = include_str!("../../../docs/networking.md")]

@@ -38,10 +38,12 @@ pub(crate) fn fire(
         Shot { id: (owner.player, number), weapon, trail: [from; 2], hit: None },
     );
     let launch = |index, velocity, seconds| {
-        cause.spawn((
-            Body { position: from, velocity },
-            Projectile { weapon, shot: shot.id, index, fuse: sim.timer(seconds) },
-        ));
+        cause
+            .spawn((
+                Body { position: from, velocity },
+                Projectile { weapon, shot: shot.id, index, fuse: sim.timer(seconds) },
+            ))
+            .visible_nearby(true);
     };
     match weapon {
         Weapon::Rifle => {

@@ -31,6 +31,7 @@ pub(super) struct Scene<'a> {
     pub newest: Tick,
     pub settled: Tick,
     pub elapsed: Duration,
+    pub smoothing: Duration,
 }
 
 pub(super) struct Display {
@@ -41,7 +42,6 @@ pub(super) struct Display {
     pub departures: Vec<Event>,
     sampler: Sampler,
     overlay: Overlay,
-    smoothing: Duration,
     /// What the last frame showed: the predicted ticks, the borrowed despawns, the teleport counts.
     drawn: Tip,
     despawned: Ids,
@@ -49,14 +49,13 @@ pub(super) struct Display {
 }
 
 impl Display {
-    pub fn new(empty: &World, smoothing: Duration, max_extrapolation_ticks: f64) -> Self {
+    pub fn new(empty: &World, max_extrapolation_ticks: f64) -> Self {
         Self {
             unsettled: Vec::new(),
             presence: Presence::default(),
             departures: Vec::new(),
             sampler: Sampler::new(max_extrapolation_ticks),
             overlay: Overlay::new(empty.clone()),
-            smoothing,
             drawn: Tip { before: empty.clone(), now: empty.clone() },
             despawned: Ids::default(),
             teleports: Vec::new(),
@@ -68,7 +67,7 @@ impl Display {
             ((&scene.tip.0.world, &scene.tip.1.world), scene.times.predicted.fraction);
         set_times(view, scene.times);
         for (id, column) in view.columns.iter_mut().enumerate() {
-            column.begin_frame(scene.elapsed, self.smoothing);
+            column.begin_frame(scene.elapsed, scene.smoothing);
             if let Some(wrong) = scene.wrong {
                 column.ease_corrections(
                     span((&wrong.before, &wrong.now), id, fraction),
@@ -95,7 +94,7 @@ impl Display {
         for column in &mut view.columns {
             column.take_changes(&mut |changed| events.push(Event::Changed(changed)));
             cuts.iter().for_each(|&entity| column.cut(entity));
-            column.end_frame(self.smoothing);
+            column.end_frame(scene.smoothing);
         }
     }
 

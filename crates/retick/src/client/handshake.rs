@@ -22,6 +22,7 @@ impl<G: Game> Client<G> {
                 self.events.push(Event::Connected(player));
             }
             (ToClient::Load { epoch, level }, Some(_), _) => {
+                self.read_last_letters()?;
                 self.leave_level();
                 self.status = Status::Loading(Some((epoch, level)));
                 self.check_level();
@@ -49,6 +50,14 @@ impl<G: Game> Client<G> {
             _ => return Err(Dropped::Malformed("a message out of turn")),
         }
         Ok(())
+    }
+
+    /// No more state is going to come, so no letter waits for any.
+    fn read_last_letters(&mut self) -> Result<(), Dropped> {
+        let view = &self.host.view;
+        let standing = |it, _| if view.contains(it) { Standing::Ready } else { Standing::Unknown };
+        self.welcome
+            .map_or(Ok(()), |(player, _)| self.post.read(player, standing, &mut self.events))
     }
 
     fn leave_level(&mut self) {
@@ -81,11 +90,7 @@ impl<G: Game> Client<G> {
 
     pub(super) fn close(&mut self, reason: DisconnectReason) {
         if self.disconnect_reason().is_none() {
-            // The server's last words need no state that is still to come.
-            let view = &self.host.view;
-            let standing =
-                |it, _| if view.contains(it) { Standing::Ready } else { Standing::Unknown };
-            _ = self.welcome.map(|(player, _)| self.post.read(player, standing, &mut self.events));
+            _ = self.read_last_letters();
             self.post.close(&mut self.events);
             self.events.push(Event::Disconnected(reason.clone()));
             (self.welcome, self.status) = (None, Status::Closed(reason));

@@ -6,7 +6,7 @@ use crate::field::FieldMask;
 use crate::reliable::{Call, Held, IdentityEvent, Record, SyncedChange};
 use crate::time::Tick;
 use crate::wire::Dropped;
-use crate::wire::letter::{Letter, Refusal, Target, apply_patch};
+use crate::wire::letter::{Letter, Rejection, Target, apply_patch};
 use crate::world::{Entity, Identity, PlayerId, Schema};
 use std::sync::Arc;
 
@@ -45,7 +45,7 @@ impl Post {
                 }
                 (Standing::Unknown, &Letter::Call { number: 0, .. }) => {}
                 (Standing::Unknown, &Letter::Call { number, .. }) => {
-                    Letter::Reply { number, outcome: Err(Refusal::Gone) }
+                    Letter::Reply { number, outcome: Err(Rejection::Gone) }
                         .write(self.outgoing.letters());
                 }
                 _ => self.take(player, letter, events)?,

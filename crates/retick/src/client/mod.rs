@@ -25,6 +25,7 @@ mod verdict;
 pub use event::{ClientStats, Event};
 
 use crate::config::{ClientConfig, ConfigError};
+use crate::field::{RecordOps, State};
 use crate::limits::{HANDSHAKE_TIMEOUT, MAX_SERVER_MESSAGE_BYTES};
 use crate::time::TickRate;
 use crate::wire::message::{self, PROTOCOL, ToServer};
@@ -233,11 +234,33 @@ impl<G: Game> Client<G> {
         self.session().map(Session::live_input).unwrap_or_default()
     }
 
-    /// Ends the connection, and queues a last message that tells the server. Does nothing if it has
-    /// ended already. To connect again, make a new client.
+    /// Changes [`ClientConfig::smoothing`].
+    pub fn set_smoothing(&mut self, smoothing: Duration) {
+        self.host.config.smoothing = smoothing;
+    }
+
+    /// An entity's component as the server has last sent it, without prediction or interpolation.
+    /// It is for debug drawing.
+    ///
+    /// # Panics
+    ///
+    /// If [`Game::schema`] does not list `T`.
+    #[track_caller]
+    pub fn confirmed<T: State>(&self, entity: Entity) -> Option<T> {
+        let (id, receiver) = (self.host.empty.schema.id::<T>(), &self.session()?.receiver);
+        let (frame, row) =
+            receiver.ledgers.iter().find_map(|it| it.find(entity, receiver.newest))?;
+        Some(T::from_row(&frame.rows(id)?, row))
+    }
+
+    /// Ends the connection. Unless that [is an accident](DisconnectReason::is_accident), it queues a
+    /// last message that tells the server. Does nothing if it has ended already. To connect again,
+    /// make a new client.
     pub fn disconnect(&mut self, reason: DisconnectReason) {
-        self.flush_letters();
-        self.tell(&ToServer::Goodbye);
+        if !reason.is_accident() {
+            self.flush_letters();
+            self.tell(&ToServer::Goodbye);
+        }
         self.close(reason);
     }
 

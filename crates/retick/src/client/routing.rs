@@ -7,7 +7,7 @@ use super::receive::Receiver;
 use crate::limits::ENTITY_WAIT;
 use crate::time::{Tick, TickRate};
 use crate::wire::Store;
-use crate::world::{Entity, Map, View};
+use crate::world::{Entity, Map, Source, View};
 use std::collections::VecDeque;
 
 /// The entities that have left the view lately. A letter that was lost and sent again can come after
@@ -50,6 +50,7 @@ impl Router<'_> {
         let (Self { view, receiver, .. }, shown) = (self, self.view.time.tick);
         if view.contains(entity) {
             let is_current = match receiver.ledgers[Store::Interpolated].find(entity, shown) {
+                _ if view.entities.get(&entity) == Some(&Source::Held) => false,
                 _ if view.is_predicted(entity) => self.vouched >= tick,
                 Some((frame, row)) => {
                     shown.min(frame.through) >= tick && frame.awaited >> row & 1 == 0

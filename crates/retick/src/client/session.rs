@@ -103,7 +103,7 @@ impl<G: Game> Session<G> {
             vouched: tick,
             settled: tick,
             effects: Effects::default(),
-            display: Display::new(empty, config.smoothing, rate.ticks(config.max_extrapolation)),
+            display: Display::new(empty, rate.ticks(config.max_extrapolation)),
             departed: Departed::default(),
             shown: tick.into(),
             last_frame: now,
@@ -244,6 +244,7 @@ impl<G: Game> Session<G> {
             newest: receiver.newest,
             settled: *settled,
             elapsed,
+            smoothing: host.config.smoothing,
         };
         display.build(&mut host.view, &scene, events);
         display.presence.forget_before(*settled - self.rate.whole_ticks(RETURN_MEMORY), &scene);

@@ -11,7 +11,8 @@ use std::sync::Arc;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum IdentityEvent {
-    /// It exists. A client has its owner and values already, and the server its observers.
+    /// It exists. A client has its owner and values already. On the server, a standalone one has its
+    /// observers, and a mirrored one gets them as they acknowledge its entity.
     Spawned,
     /// It has gone, or this client no longer observes it.
     Despawned,
@@ -73,13 +74,15 @@ pub(crate) struct Record {
     pub values: Vec<Held>,
     /// On the server, ascending.
     pub observers: Vec<PlayerId>,
+    /// On the server, the owner of its entity when that was last looked at.
+    pub copied_owner: Option<PlayerId>,
     /// Whether it has been spawned in full, and not despawned.
     is_live: bool,
 }
 
 impl Record {
     pub fn new(owner: Option<PlayerId>, entity: Option<Entity>) -> Self {
-        Self { owner, entity, ..Self::default() }
+        Self { owner, entity, copied_owner: owner, ..Self::default() }
     }
 
     pub fn is_observed_by(&self, player: PlayerId) -> bool {

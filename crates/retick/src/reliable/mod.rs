@@ -16,7 +16,7 @@ pub(crate) use pending::Pending;
 pub use pool::Pool;
 
 use crate::limits::{CALLS_PER_SECOND, MAX_CALL_BYTES, REPLY_TIMEOUT};
-use crate::wire::letter::Refusal;
+use crate::wire::letter::Rejection;
 
 /// Why an RPC was not sent or not answered, or why an identity was not changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,11 +51,11 @@ pub enum MessageError {
     Unbuffered,
 }
 
-impl From<Refusal> for MessageError {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Gone => Self::Gone,
-            Refusal::NotOwner => Self::NotOwner,
+impl From<Rejection> for MessageError {
+    fn from(rejection: Rejection) -> Self {
+        match rejection {
+            Rejection::Gone => Self::Gone,
+            Rejection::NotOwner => Self::NotOwner,
         }
     }
 }

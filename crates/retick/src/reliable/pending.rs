@@ -2,7 +2,7 @@
 
 use super::{CallId, MessageError, Reply};
 use crate::limits::REPLY_TIMEOUT;
-use crate::wire::letter::{Bytes, Refusal, Target};
+use crate::wire::letter::{Bytes, Rejection, Target};
 use crate::world::{Codec, Erased, Identity, Schema};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -34,15 +34,11 @@ impl Pending {
         }
     }
 
-    pub fn has(&self, number: u64) -> bool {
-        self.open.contains_key(&number)
-    }
-
     /// `None` if the request has ended already.
     pub fn answer(
         &mut self,
         number: u64,
-        outcome: Result<Bytes<'_>, Refusal>,
+        outcome: Result<Bytes<'_>, Rejection>,
         decode: fn(&Codec, &[u8]) -> Erased,
     ) -> Option<Reply> {
         self.end(number, |codec| Ok(decode(codec, outcome?)))

@@ -1,12 +1,73 @@
-//! The control channel: who may join, and when each client has the level.
+//! Connections: who may join, when each client has the level, and how it leaves.
 
-use super::peer::{Player, Stage};
+use super::peer::{Peer, Player, PlayerStats, Stage};
 use super::{Server, ServerEvent};
 use crate::wire::message::{self, ToClient, ToServer};
 use crate::wire::{DisconnectReason, Dropped};
-use crate::world::{Game, Level, PlayerId};
+use crate::world::{Entity, Game, Level, PlayerId};
+use std::time::Duration;
 
 impl<G: Game> Server<G> {
+    /// Registers a new connection. Its player joins once the handshake is done.
+    pub fn connect(&mut self, now: Duration) -> PlayerId {
+        let (player, stats) = (self.new_player(), PlayerStats::default());
+        let (stage, budget_bytes) = (Stage::Greeting(now), self.config.budget_bytes);
+        self.peers.insert(player, Peer { stage, stats, budget_bytes, has_joined: false });
+        player
+    }
+
+    /// Gives a connected player a new connection, to a new [`Client`](crate::Client). Nothing more
+    /// from the old one may be passed to [`Self::receive`].
+    ///
+    /// The player keeps its id, team, entities and identities, and the game notices only a gap in its
+    /// input. The RPCs that were on their way are lost. Returns `false` if the player has gone.
+    pub fn reconnect(&mut self, now: Duration, player: PlayerId) -> bool {
+        let Some(peer) = self.peers.get_mut(&player) else { return false };
+        (peer.stage, peer.stats) = (Stage::Greeting(now), PlayerStats::default());
+        let (post, outlook) = self.post();
+        post.hang_up(player, outlook);
+        self.publisher.set_present(player, false);
+        self.outbox.forget(&player);
+        true
+    }
+
+    pub(super) fn new_player(&mut self) -> PlayerId {
+        let next = self.next_player.0.checked_add(1).expect("fewer than 2^32 players");
+        std::mem::replace(&mut self.next_player, PlayerId(next))
+    }
+
+    /// Ends a connection, and queues a last message that tells the client why. It also removes a
+    /// bot. Does nothing if the player has gone already.
+    pub fn disconnect(&mut self, player: PlayerId, reason: DisconnectReason) {
+        if self.authority.bots.0.remove(&player).is_none() && !self.is_connected(player) {
+            return;
+        }
+        let (post, outlook) = self.post();
+        if let Some(mut mailbox) = post.hang_up(player, outlook) {
+            mailbox.flush(player, usize::MAX, &mut self.outbox);
+        }
+        self.post.leave(player);
+        self.events.append(&mut self.post.events);
+        self.tell(player, &ToClient::Goodbye(reason.clone()));
+        self.publisher.set_present(player, false);
+        if self.is_seated(player) {
+            self.authority.leave(player);
+        }
+        self.events.extend(self.peers.remove(&player).map(|peer| match peer.has_joined {
+            true => ServerEvent::Left(player, reason),
+            false => ServerEvent::Refused(player, reason),
+        }));
+    }
+
+    /// Whether the connection is open. Once it is not, a transport sends what is queued and closes.
+    pub fn is_connected(&self, player: PlayerId) -> bool {
+        self.peers.contains_key(&player)
+    }
+
+    fn is_seated(&self, player: PlayerId) -> bool {
+        self.authority.world.contains(Entity::seat(player))
+    }
+
     pub(super) fn handle(
         &mut self,
         player: PlayerId,
@@ -67,13 +128,26 @@ impl<G: Game> Server<G> {
 
     fn welcome(&mut self, player: PlayerId, level: &Level) {
         self.tell(player, &ToClient::Welcome { player, tick_rate: self.config.tick_rate });
-        self.events.push(ServerEvent::Joined(player));
+        let peer = self.peers.get_mut(&player);
+        let is_back = peer.is_some_and(|peer| std::mem::replace(&mut peer.has_joined, true));
+        self.events.append(&mut self.post.events);
+        self.events.push(if is_back {
+            ServerEvent::Rejoined(player)
+        } else {
+            ServerEvent::Joined(player)
+        });
         let (post, outlook) = self.post();
         post.join(player, outlook);
         if *level == self.level { self.admit(player) } else { self.ask_to_load(player) }
     }
 
     pub(super) fn ask_to_load(&mut self, player: PlayerId) {
+        // Calls to the old level's entities have to arrive while the client still shows those.
+        if let Some((mailbox, peer)) =
+            self.post.mailboxes.get_mut(&player).zip(self.peers.get_mut(&player))
+        {
+            peer.stats.traffic.bytes_sent += mailbox.flush(player, usize::MAX, &mut self.outbox);
+        }
         self.tell(player, &ToClient::Load { epoch: self.epoch, level: self.level.clone() });
         self.peers.get_mut(&player).into_iter().for_each(|peer| peer.stage = Stage::Loading);
     }
@@ -87,7 +161,9 @@ impl<G: Game> Server<G> {
         }
         self.publisher.set_present(player, true);
         self.post.newcomers.push(player);
-        self.authority.join(player);
+        if !self.is_seated(player) {
+            self.authority.join(player);
+        }
     }
 
     pub(super) fn tell(&mut self, player: PlayerId, message: &ToClient<'_>) {

@@ -11,6 +11,8 @@ use std::time::Duration;
 pub enum ServerEvent {
     /// A player has completed the handshake.
     Joined(PlayerId),
+    /// A player has completed the handshake again, after [`Server::reconnect`](crate::Server::reconnect).
+    Rejoined(PlayerId),
     /// A player who was asked to load a level has done so, and has entered it.
     Loaded(PlayerId),
     /// The game has emitted an effect.

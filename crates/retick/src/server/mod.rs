@@ -30,7 +30,7 @@ pub use post::{IdentityMut, To};
 use crate::config::{ConfigError, ServerConfig};
 use crate::limits::{INPUT_WINDOW, MAX_CLIENT_MESSAGE_BYTES};
 use crate::time::{Tick, TickRate};
-use crate::wire::message::{self, ToClient};
+use crate::wire::message;
 use crate::wire::report::Report;
 use crate::wire::{Channel, DisconnectReason, Dropped, Outbox};
 use crate::world::{Game, Level, PlayerId, Schema, Sim, View, World};
@@ -201,54 +201,6 @@ impl<G: Game> Server<G> {
     /// When the next tick is due.
     pub fn next_tick_at(&self) -> Duration {
         self.pace.next_at()
-    }
-
-    /// Registers a new connection. Its player joins once the handshake is done.
-    pub fn connect(&mut self, now: Duration) -> PlayerId {
-        let player = self.new_player();
-        self.peers.insert(
-            player,
-            Peer {
-                stage: Stage::Greeting(now),
-                stats: PlayerStats::default(),
-                budget_bytes: self.config.budget_bytes,
-            },
-        );
-        player
-    }
-
-    fn new_player(&mut self) -> PlayerId {
-        let next = self.next_player.0.checked_add(1).expect("fewer than 2^32 players");
-        std::mem::replace(&mut self.next_player, PlayerId(next))
-    }
-
-    /// Ends a connection, and queues a last message that tells the client why. It also removes a
-    /// bot. Does nothing if the player has gone already.
-    pub fn disconnect(&mut self, player: PlayerId, reason: DisconnectReason) {
-        if !self.is_connected(player) && !self.authority.bots.0.contains_key(&player) {
-            return;
-        }
-        let (post, outlook) = self.post();
-        if let Some(mut mailbox) = post.leave(player, outlook) {
-            mailbox.flush(player, usize::MAX, &mut self.outbox);
-        }
-        self.events.append(&mut self.post.events);
-        self.tell(player, &ToClient::Goodbye(reason.clone()));
-        let is_bot = self.authority.bots.0.remove(&player).is_some();
-        let stage = self.peers.remove(&player).map(|peer| peer.stage);
-        if is_bot || matches!(stage, Some(Stage::Playing(_))) {
-            self.publisher.set_present(player, false);
-            self.authority.leave(player);
-        }
-        self.events.extend(stage.map(|stage| match stage {
-            Stage::Greeting(_) => ServerEvent::Refused(player, reason),
-            _ => ServerEvent::Left(player, reason),
-        }));
-    }
-
-    /// Whether the connection is open. Once it is not, a transport sends what is queued and closes.
-    pub fn is_connected(&self, player: PlayerId) -> bool {
-        self.peers.contains_key(&player)
     }
 
     /// Takes one message from a client. `now` is when it arrived.

@@ -42,6 +42,8 @@ pub(super) struct Peer<I> {
     pub stage: Stage<I>,
     pub stats: PlayerStats,
     pub budget_bytes: Option<usize>,
+    /// Whether it has completed a handshake, over this connection or an earlier one.
+    pub has_joined: bool,
 }
 
 pub(super) enum Stage<I> {

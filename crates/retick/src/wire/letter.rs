@@ -59,7 +59,7 @@ impl From<Entity> for Target {
 
 /// Why a receiver has not passed a call on to its game.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) enum Refusal {
+pub(crate) enum Rejection {
     Gone,
     NotOwner,
 }
@@ -78,7 +78,7 @@ pub(crate) enum Letter<'a> {
     Reply {
         number: u64,
         #[serde(borrow)]
-        outcome: Result<Bytes<'a>, Refusal>,
+        outcome: Result<Bytes<'a>, Rejection>,
     },
     /// Its values follow. A mirrored identity has an entity, which the client had at that tick.
     Spawn {

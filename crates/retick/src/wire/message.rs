@@ -71,6 +71,18 @@ pub enum DisconnectReason {
     /// The server's host ended the connection, with this text.
     #[error("the server closed the connection: {0}")]
     Kicked(String),
+    /// The server is shutting down, with this text.
+    #[error("the server has shut down: {0}")]
+    ShutDown(String),
+    /// The server has not let the client in.
+    #[error("the server refused the connection: {0}")]
+    Refused(Refusal),
+    /// The server could not prove who it is. The text says what is wrong with its certificate.
+    #[error("the server is not the one that was asked for: {0}")]
+    Untrusted(String),
+    /// The peer has been silent for too long, or has never answered.
+    #[error("the other side does not answer")]
+    TimedOut,
     /// The transport failed, for the reason in the text.
     #[error("the connection failed: {0}")]
     Transport(String),
@@ -90,6 +102,47 @@ pub enum DisconnectReason {
     /// which retick's own client never does.
     #[error("the client has flooded the server with messages")]
     Flood,
+}
+
+impl DisconnectReason {
+    /// Whether the link has failed, with neither side meaning to part. A server may then wait for
+    /// the player to [reconnect](crate::Server::reconnect).
+    pub fn is_accident(&self) -> bool {
+        matches!(self, Self::TimedOut | Self::Transport(_))
+    }
+}
+
+/// Why a server has not let a client in.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The match has as many players as it takes.
+    #[error("the match is full")]
+    Full,
+    /// Too many connections are waiting to be let in, in all or from the client's address.
+    #[error("too many are trying to join: try again shortly")]
+    Busy,
+    /// The server is letting its players finish, and takes no new ones.
+    #[error("it is shutting down")]
+    Draining,
+    /// The server has no match of that name.
+    #[error("it has no such match")]
+    NoSuchMatch,
+    /// The player whom the client wants to be again has been let go.
+    #[error("it is too late to reconnect: join afresh")]
+    TooLate,
+    /// The token is missing or forged, or is for another match.
+    #[error("the join token is missing, or is not valid for this match")]
+    InvalidToken,
+    /// The token's time has passed.
+    #[error("the join token has expired")]
+    ExpiredToken,
+    /// Someone has joined with this token already.
+    #[error("the join token has been used already")]
+    UsedToken,
+    /// The host has said no, with this text.
+    #[error("{0}")]
+    Denied(String),
 }
 
 pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -18,7 +18,7 @@ pub(crate) mod segment;
 pub(crate) mod snapshot;
 
 pub(crate) use block::{Frame, Frames, Layout, Members, Store};
-pub use message::DisconnectReason;
+pub use message::{DisconnectReason, Refusal};
 pub(crate) use outbox::Outbox;
 
 /// The ways in which a transport carries retick's bytes. Each keeps the boundaries of a message.

@@ -26,6 +26,13 @@ impl<To> Outbox<To> {
         (self.bytes.len() - start) as u64
     }
 
+    pub fn forget(&mut self, to: &To)
+    where
+        To: PartialEq,
+    {
+        self.waiting.retain(|(other, ..)| other != to);
+    }
+
     pub fn pop(&mut self) -> Option<(To, Channel, &[u8])> {
         self.waiting.pop_front().map(|(to, channel, range)| (to, channel, &self.bytes[range]))
     }

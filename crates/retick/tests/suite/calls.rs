@@ -402,3 +402,89 @@ fn garbled_letters_end_that_connection_and_never_panic() {
         );
     }
 }
+
+#[test]
+fn a_call_to_a_shown_entity_arrives_whatever_becomes_of_that_next() {
+    type Fate = fn(&mut Server<Camp>, Entity, PlayerId);
+    let fates: [(u64, Fate); 3] = [
+        (0, |server, it, player| server.edit(|sim| _ = sim.entity(it).hide_from(player))),
+        (0, |server, _, _| server.change_level(Camp)),
+        (6_000, |server, it, _| server.edit(|sim| sim.despawn(it))),
+    ];
+    for (stall, fate) in fates {
+        let (mut lab, [player]) = camp();
+        let entity = lab.spawn(Mark(0));
+        lab.run(150);
+        lab.stall_client(player, ms(stall));
+        lab.run(300);
+        lab.server_mut().send(To::All, entity, Poke(1)).unwrap();
+        fate(lab.server_mut(), entity, player);
+        lab.run(90);
+        assert_eq!(heard::<Poke>(&mut lab, player), [Poke(1)]);
+    }
+}
+
+#[test]
+fn a_leavers_last_calls_do_not_wait_for_their_tick() {
+    let (mut lab, [player]) = camp_over(Link::rtt_ms(100).jitter_ms(20));
+    let (root, _) = turret(&mut lab, player);
+    lab.client_mut(player).send(root, Poke(1)).unwrap();
+    lab.client_mut(player).send((), Say("bye".into())).unwrap();
+    lab.client_mut(player).disconnect(DisconnectReason::Left);
+    assert_eq!(calls(&mut lab).len(), 2);
+}
+
+#[test]
+fn each_team_has_its_own_buffered_call_for_later_members() {
+    let (mut lab, [player]) = camp();
+    (1..=2).for_each(|team| _ = lab.server_mut().send(To::Team(team), (), Banner(team)).unwrap());
+    [1, 1, 2].into_iter().for_each(|team| lab.server_mut().set_team(player, Some(team)));
+    assert_eq!(heard::<Banner>(&mut lab, player), [Banner(1), Banner(2)]);
+}
+
+#[test]
+fn replies_that_come_too_late_cost_a_client_none_of_its_rate() {
+    let (mut lab, [player]) = camp();
+    let identity = lab.server_mut().spawn_identity(None).unwrap().id();
+    (0..1_000).for_each(|n| _ = lab.server_mut().send(To::All, identity, Ask(n)).unwrap());
+    lab.server_mut().identity(identity).unwrap().despawn().unwrap();
+    lab.run(120);
+    for event in lab.take_events(player) {
+        if let Event::Call(call) = event {
+            lab.client_mut(player).reply(call.request::<Ask>().unwrap().1, 0).unwrap();
+        }
+    }
+    lab.client_mut(player).send((), Poke(1)).unwrap();
+    assert_eq!(calls(&mut lab).len(), 1);
+}
+
+#[test]
+fn a_call_waits_while_its_entity_changes_timeline() {
+    for seed in 0..40 {
+        let (mut lab, mut random) =
+            (Lab::new(Camp, rough().loss(0.2), seed), fastrand::Rng::with_seed(seed));
+        let (player, entity) = (lab.join(), lab.spawn(Mark(0)));
+        for n in 0..300 {
+            lab.set(entity, |mark: &mut Mark| mark.0 = n);
+            lab.server_mut().send(To::All, entity, Poke(n as u32)).unwrap();
+            match random.u8(..20) {
+                0 => lab.server_mut().edit(|sim| _ = sim.entity(entity).owned_by(player)),
+                1 => lab.server_mut().edit(|sim| _ = sim.entity(entity).disown()),
+                _ => {}
+            }
+            lab.run_with(1, |_, client, events| {
+                let last = events
+                    .iter()
+                    .rev()
+                    .find_map(|it| if let Event::Call(it) = it { it.get() } else { None });
+                last.inspect(|Poke(n)| {
+                    assert!(
+                        client.view().get::<Mark>(entity).unwrap().0 >= *n as i32,
+                        "seed {seed}"
+                    )
+                });
+                Controls::default()
+            });
+        }
+    }
+}

@@ -208,3 +208,48 @@ fn builds_that_differ_in_an_rpc_are_refused_by_name() {
         "{events:?}"
     );
 }
+
+#[test]
+fn the_host_can_hide_an_identity_from_a_player_or_call_it_as_that_joins() -> Outcome {
+    let (mut lab, []) = camp();
+    let [secret, open] =
+        [lab.server_mut().spawn_identity(None)?.id(), lab.server_mut().spawn_identity(None)?.id()];
+    let player = lab.connect(Client::new(Camp));
+    while !lab.take_server_events().contains(&ServerEvent::Joined(player)) {
+        lab.run(1);
+    }
+    lab.server_mut().identity(secret)?.hide_from(player)?;
+    lab.server_mut().send(To::Player(player), open, Poke(1))?;
+    assert_eq!(news(&mut lab, player, secret), []);
+    assert_eq!(known(&lab, player), [open]);
+    Ok(())
+}
+
+#[test]
+fn a_player_who_reconnects_keeps_everything_and_sees_it_like_a_fresh_client() -> Outcome {
+    let (mut lab, [player, other]) = camp();
+    let (figure, bag) = (lab.figure(player), Bag { weight: 1, items: vec![7] });
+    let own = lab.server_mut().spawn_identity(Some(player))?.set(bag.clone())?.id();
+    lab.server_mut().set_team(player, Some(1));
+    lab.server_mut().send(To::Team(1), (), Banner(3))?;
+    lab.server_mut().send(To::Player(player), (), Ask(0))?;
+    lab.tap(player, fire());
+    lab.run(90);
+    lab.take_server_events();
+
+    lab.reconnect(player, Client::new(Camp));
+    assert_eq!(heard::<Banner>(&mut lab, player), [Banner(3)]);
+    lab.tap(player, fire());
+    lab.run(90);
+    lab.settle().unwrap();
+    let events = lab.take_server_events();
+    assert!(
+        events.contains(&ServerEvent::Rejoined(player))
+            && matches!(events[0], ServerEvent::Reply(..))
+    );
+    assert!(!events.iter().any(|it| matches!(it, ServerEvent::Joined(_) | ServerEvent::Left(..))));
+    assert!(lab.client(player).view().is_predicted(figure));
+    assert_eq!(lab.client(player).identities().get(own), Some(&bag));
+    assert_eq!((known(&lab, player).len(), known(&lab, player)), (13, known(&lab, other)));
+    Ok(())
+}

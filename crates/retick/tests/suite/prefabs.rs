@@ -263,3 +263,44 @@ fn a_pooled_object_carries_nothing_from_its_last_life() -> Outcome {
     assert!(new > old && !identities.contains(old));
     Ok(())
 }
+
+#[test]
+fn an_edit_of_the_entity_holds_for_its_identities_at_once() -> Outcome {
+    let (mut lab, [old, new, blind]) = camp();
+    let (root, identity) = turret(&mut lab, old);
+    lab.server_mut().edit(|sim| _ = sim.entity(root).owned_by(new).hide_from(blind));
+    lab.server_mut().identity(identity)?.set(Bag { weight: 1, items: vec![42] })?;
+    lab.server_mut().send(To::Owner, identity, Poke(1))?;
+    lab.server_mut().send(To::All, identity, Poke(2))?;
+    let is_secret = |event: &IdentityEvent| matches!(event, Changed(it) if it.get().unwrap().1 != Some(&Bag { weight: 1, items: vec![] }));
+    assert!(!news(&mut lab, old, identity).iter().any(is_secret));
+    assert_eq!(
+        [new, blind].map(|it| heard::<Poke>(&mut lab, it)),
+        [vec![Poke(1), Poke(2)], vec![]]
+    );
+    Ok(())
+}
+
+#[test]
+fn an_old_owner_cannot_call_between_two_snapshots() {
+    let config = ServerConfig { ticks_per_snapshot: 6, ..ServerConfig::default() };
+    for phase in 0..6 {
+        let mut lab = Lab::with_config(Camp, config.clone(), Link::rtt_ms(20), 1);
+        let (old, new) = (lab.join(), lab.join());
+        lab.run(phase);
+        let (root, identity) = turret(&mut lab, old);
+        lab.server_mut().edit(|sim| _ = sim.entity(root).owned_by(new));
+        lab.client_mut(old).send(identity, Sell).unwrap();
+        assert_eq!(calls(&mut lab), []);
+    }
+}
+
+#[test]
+fn a_client_that_was_silent_observes_what_was_spawned_meanwhile() {
+    let (mut lab, [player]) = camp();
+    lab.stall_client(player, ms(8_000));
+    lab.run(360);
+    turret(&mut lab, player);
+    lab.run(150);
+    assert_eq!(known(&lab, player).len(), 6);
+}

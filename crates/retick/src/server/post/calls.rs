@@ -28,11 +28,11 @@ pub enum To {
     Player(PlayerId),
 }
 
-/// The latest call of one kind.
+/// The latest call of one kind to one audience.
 #[derive(Clone)]
 pub(super) struct Buffered {
     kind: usize,
-    to: To,
+    pub to: To,
     value: Erased,
 }
 
@@ -79,7 +79,9 @@ impl<G: Game> Server<G> {
         }
         let id = post.call((kind, &rpc), target, &receivers, outlook)?;
         if let Some(buffer) = post.buffer(target.identity()).filter(|_| R::RULES.buffered) {
-            buffer.retain(|it| it.kind != kind);
+            buffer.retain(|it| {
+                it.kind != kind || it.to != to && !matches!(to, To::All | To::AllBut(_))
+            });
             buffer.push(Buffered { kind, to, value: Arc::new(rpc) });
         }
         Ok(id)
@@ -106,10 +108,18 @@ impl<G: Game> Server<G> {
         Ok(())
     }
 
-    /// Puts a client in the team that [`To::Team`] addresses, or in none. Does nothing if the player
-    /// is not connected.
+    /// Puts a client in the team that [`To::Team`] addresses, or in none. It gets the buffered calls
+    /// to its new team. Does nothing if the player is not connected.
     pub fn set_team(&mut self, player: PlayerId, team: Option<u32>) {
-        self.post.mailboxes.get_mut(&player).into_iter().for_each(|mailbox| mailbox.team = team);
+        let team = team.filter(|_| self.is_connected(player));
+        let ((post, outlook), is_for_team) = (self.post(), |to| matches!(to, To::Team(_)));
+        let old = post.teams.remove(&player);
+        post.teams.extend(team.map(|team| (player, team)));
+        let observed = post.identities.all().filter(|&it| post.observes(it, player)).map(Some);
+        for target in [None].into_iter().chain(observed).filter(|_| old != team).collect::<Vec<_>>()
+        {
+            post.send_buffered(target, player, is_for_team, outlook);
+        }
     }
 }
 
@@ -128,6 +138,7 @@ impl Post {
             },
             Target::Identity(identity) => {
                 self.review_if_stale(identity, outlook);
+                self.catch_up(identity, outlook);
                 let record = self.identities.live(identity).ok_or(MessageError::Gone)?;
                 (record.owner, record.observers[..].into())
             }
@@ -148,7 +159,7 @@ impl Post {
             To::All => true,
             To::AllBut(other) => player != other,
             To::Owner => owner == Some(player),
-            To::Team(team) => self.mailboxes.get(&player).is_some_and(|it| it.team == Some(team)),
+            To::Team(team) => self.teams.get(&player) == Some(&team),
             To::Player(other) => player == other && self.mailboxes.contains_key(&player),
         }
     }
@@ -184,12 +195,14 @@ impl Post {
             if let Some(entity) = target.entity() {
                 let (letter, was_sent) = (
                     start..start + letter.len(),
-                    outlook.shows(entity, player) && outlook.is_listening(player),
+                    outlook.shows(entity, player) && outlook.is_listening(player)
+                        || outlook.has_received(entity, player),
                 );
                 mailbox.doubts.push(Doubt { letter, number, entity, was_sent });
             }
             if rpc.rules.has_reply {
                 mailbox.pending.add(number, kind, target);
+                mailbox.owed += 1;
             }
         }
         Ok(CallId(self.last_call))
@@ -207,10 +220,13 @@ impl Post {
         &mut self,
         identity: Option<Identity>,
         player: PlayerId,
+        wanted: impl Fn(To) -> bool,
         outlook: Outlook<'_>,
     ) {
         for Buffered { kind, to, value } in self.buffer(identity).cloned().unwrap_or_default() {
-            if self.includes(to, identity.and_then(|it| self.identities.owner(it)), player) {
+            if wanted(to)
+                && self.includes(to, identity.and_then(|it| self.identities.owner(it)), player)
+            {
                 let target = identity.map_or(Target::None, Target::Identity);
                 // Its size was checked when it was first sent.
                 _ = self.call((kind, &*value), target, &[player], outlook);

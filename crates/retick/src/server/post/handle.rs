@@ -50,6 +50,7 @@ impl<G: Game> Server<G> {
     /// If it does not exist.
     pub fn identity(&mut self, identity: Identity) -> Result<IdentityMut<'_>, MessageError> {
         let (post, outlook) = self.post();
+        post.catch_up(identity, outlook);
         post.identities.live(identity).ok_or(MessageError::Gone)?;
         Ok(IdentityMut { post, outlook, identity })
     }

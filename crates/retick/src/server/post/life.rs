@@ -17,7 +17,7 @@ impl Post {
     ) {
         self.families.entry(family).and_modify(|it| it.members.push((identity, entity)));
         self.by_entity.extend(entity.map(|entity| (entity, family)));
-        self.watches.insert(identity, Watch { family, buffered: Vec::new(), copied_owner: owner });
+        self.watches.insert(identity, Watch { family, buffered: Vec::new() });
         self.identities.spawn(identity, Record::new(owner, entity));
         self.note(identity, IdentityEvent::Spawned);
     }
@@ -97,14 +97,16 @@ impl Post {
 
     /// A mirrored identity that is still its entity's owner's follows that entity instead.
     pub(super) fn forget_player(&mut self, identity: Identity, player: PlayerId) {
-        self.remove_observer(identity, player);
         let Some(watch) = self.watches.get(&identity) else { return };
         let mut rules = self.families.get_mut(&watch.family).and_then(|it| it.rules.as_mut());
         rules.iter_mut().for_each(|rules| rules.screen.hidden_from.retain(|it| *it != player));
         match rules {
             _ if self.identities.owner(identity) != Some(player) => {}
             Some(rules) if !rules.outlives_owner => self.despawn_family(identity),
-            None if watch.copied_owner == Some(player) => {}
+            None if self
+                .identities
+                .live(identity)
+                .is_some_and(|it| it.copied_owner == Some(player)) => {}
             _ => self.set_owner(identity, None),
         }
     }

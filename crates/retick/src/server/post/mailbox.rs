@@ -27,7 +27,6 @@ pub(super) struct Doubt {
 pub(in crate::server) struct Mailbox {
     pub outgoing: Outgoing,
     pub incoming: Incoming,
-    pub team: Option<u32>,
     /// The calls that were not passed on to the game.
     pub refused: u64,
     /// Why the connection must end, once its letters have shown that.
@@ -37,6 +36,10 @@ pub(in crate::server) struct Mailbox {
     pub(super) doubts: Vec<Doubt>,
     /// By block and tick, the families that the client observes once it has acknowledged that.
     pub(super) waits: BTreeMap<(BlockId, Tick), BTreeSet<Identity>>,
+    /// Whether any were left out of that, because the client was not listening.
+    pub(super) has_missed: bool,
+    /// The replies that it may still send, to requests that have ended too.
+    pub(super) owed: u64,
     blocked_since: Option<Duration>,
 }
 
@@ -45,13 +48,14 @@ impl Mailbox {
         Self {
             outgoing: Outgoing::default(),
             incoming: Incoming::default(),
-            team: None,
             refused: 0,
             fault: None,
             pending: Pending::new(schema),
             allowance: Allowance::default(),
             doubts: Vec::new(),
             waits: BTreeMap::new(),
+            has_missed: false,
+            owed: 0,
             blocked_since: None,
         }
     }
@@ -66,18 +70,14 @@ impl Mailbox {
     }
 
     /// Takes back the calls to entities that the client does not get. One that it has had, and that
-    /// has been despawned since, still counts.
+    /// has been despawned or hidden since, still counts.
     pub(super) fn resolve_doubts(
         &mut self,
         player: PlayerId,
         outlook: Outlook<'_>,
         events: &mut Vec<ServerEvent>,
     ) {
-        let reaches = |it: &Doubt| match outlook.world.contains(it.entity) {
-            true => outlook.shows(it.entity, player),
-            false => it.was_sent,
-        };
-        self.doubts.retain(|it| !reaches(it));
+        self.doubts.retain(|it| !(it.was_sent || outlook.shows(it.entity, player)));
         let Some(first) = self.doubts.first().map(|it| it.letter.start) else { return };
         let (letters, mut kept) = (self.outgoing.letters(), first);
         let tail = letters.split_off(first);

@@ -3,7 +3,7 @@
 use super::observers::Family;
 use super::{Outlook, Post};
 use crate::server::ServerEvent;
-use crate::world::{Entity, Identity, Owner, PrefabNode, World};
+use crate::world::{Entity, Identity, Owner, PlayerId, PrefabNode, World};
 use smallvec::SmallVec;
 
 impl Post {
@@ -28,7 +28,7 @@ impl Post {
                 }
             }
             for identity in SmallVec::<[_; 2]>::from_slice(self.identities.of(entity)) {
-                self.copy_from_entity(identity, entity, world);
+                self.copy_from_entity(identity, world);
             }
             let node = has_prefabs.then(|| world.get::<PrefabNode>(entity)).flatten();
             if let Some(PrefabNode { prefab, node: 0 }) = node.filter(|_| !is_mirrored) {
@@ -37,16 +37,29 @@ impl Post {
         }
     }
 
-    fn copy_from_entity(&mut self, identity: Identity, entity: Entity, world: &World) {
-        let owner = world.get(entity).map(|owner: Owner| owner.player);
-        let copied = self
-            .watches
-            .get_mut(&identity)
-            .map(|it| std::mem::replace(&mut it.copied_owner, owner));
-        if !world.contains(entity) {
-            self.despawn(identity);
-        } else if copied != Some(owner) {
-            self.set_owner(identity, owner);
+    fn copy_from_entity(&mut self, identity: Identity, world: &World) {
+        let Some(record) = self.identities.live_mut(identity) else { return };
+        match record.entity.map(|entity| owner_of(entity, world)) {
+            Some(None) => self.despawn(identity),
+            Some(Some(owner)) if std::mem::replace(&mut record.copied_owner, owner) != owner => {
+                self.set_owner(identity, owner);
+            }
+            _ => {}
+        }
+    }
+
+    /// The world can be ahead of the last snapshots. Call this before the host uses an identity, so
+    /// that nothing goes to one who has just ceased to own or see it.
+    pub(super) fn catch_up(&mut self, identity: Identity, outlook: Outlook<'_>) {
+        self.copy_from_entity(identity, outlook.world);
+        let Some(key) = self.watches.get(&identity).map(|watch| watch.family) else { return };
+        let anchor = self.families.get(&key).and_then(|family| family.anchor);
+        for entity in [anchor, self.identities.entity(identity)].into_iter().flatten() {
+            let Some(sight) = outlook.sight(entity) else { return };
+            let observers = self.identities.live(identity).into_iter().flat_map(|it| &it.observers);
+            let blind: Vec<_> = observers.copied().filter(|&it| !sight.includes(it)).collect();
+            self.stale.extend(blind.first().map(|_| key));
+            blind.into_iter().for_each(|player| self.remove_observer(identity, player));
         }
     }
 
@@ -70,7 +83,7 @@ impl Post {
                 continue;
             }
             for (offset, entity) in share.zip(carriers) {
-                let owner = world.get(entity).map(|owner: Owner| owner.player);
+                let owner = owner_of(entity, world).flatten();
                 self.spawn(Identity(key.0 + u64::from(offset)), key, Some(entity), owner);
             }
         }
@@ -87,6 +100,11 @@ impl Post {
             if is_mirrored { self.despawn_family(key) } else { _ = self.stale.insert(key) }
         }
     }
+}
+
+/// `None` if the entity has gone.
+pub(super) fn owner_of(entity: Entity, world: &World) -> Option<Option<PlayerId>> {
+    world.contains(entity).then(|| world.get(entity).map(|owner: Owner| owner.player))
 }
 
 /// By node, for those that are pieces, the entity of each identity that counts as the piece's: its

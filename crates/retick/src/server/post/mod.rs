@@ -32,6 +32,7 @@ pub(super) struct Post {
     /// Of the clients that have completed the handshake.
     pub mailboxes: BTreeMap<PlayerId, Mailbox>,
     pub events: Vec<ServerEvent>,
+    teams: Map<PlayerId, u32>,
     watches: Map<Identity, Watch>,
     /// By the first id of its block.
     families: BTreeMap<Identity, Family>,
@@ -41,6 +42,8 @@ pub(super) struct Post {
     /// The families whose observers may be out of date, and the players who may be missing from any.
     stale: BTreeSet<Identity>,
     pub newcomers: Vec<PlayerId>,
+    /// Those who become newcomers once the host has been told of them, and could hide things.
+    strangers: Vec<PlayerId>,
     /// The buffered calls that have no target.
     buffered: Vec<Buffered>,
     last_identity: u64,
@@ -55,12 +58,14 @@ impl Post {
             identities: Identities::new(schema),
             mailboxes: BTreeMap::new(),
             events: Vec::new(),
+            teams: Map::default(),
             watches: Map::default(),
             families: BTreeMap::new(),
             by_entity: BTreeSet::new(),
             by_room: BTreeSet::new(),
             stale: BTreeSet::new(),
             newcomers: Vec::new(),
+            strangers: Vec::new(),
             buffered: Vec::new(),
             last_identity: 0,
             last_call: 0,
@@ -81,6 +86,9 @@ impl Post {
                 mailbox.resolve_doubts(player, outlook, &mut self.events);
             }
             mailbox.wake(player, outlook, &mut woken);
+            if outlook.is_listening(player) && std::mem::take(&mut mailbox.has_missed) {
+                self.newcomers.push(player);
+            }
         }
         woken.sort_unstable();
         for pairs in woken.chunk_by(|a, b| a.0 == b.0) {
@@ -94,14 +102,16 @@ impl Post {
         while let Some(family) = self.stale.pop_first() {
             self.review_for_all(family, outlook);
         }
-        let newcomers = std::mem::take(&mut self.newcomers);
+        let mut newcomers = std::mem::take(&mut self.newcomers);
+        newcomers.retain(|it| !self.strangers.contains(it));
         if !newcomers.is_empty() {
             let families: Vec<_> = self.families.keys().copied().collect();
             families.into_iter().for_each(|family| self.review(family, &newcomers, outlook));
         }
+        self.newcomers = std::mem::take(&mut self.strangers);
         for (&player, mailbox) in &mut self.mailboxes {
             mailbox.allowance.refill(now);
-            mailbox.read(player, (&self.identities, outlook), &mut self.events);
+            mailbox.read(player, (&self.identities, outlook), false, &mut self.events);
             let expired = mailbox.pending.expire(now);
             self.events.extend(expired.map(|reply| ServerEvent::Reply(player, reply)));
         }
@@ -109,25 +119,33 @@ impl Post {
 
     pub fn join(&mut self, player: PlayerId, outlook: Outlook<'_>) {
         self.mailboxes.insert(player, Mailbox::new(&self.identities.schema));
-        self.newcomers.push(player);
-        self.send_buffered(None, player, outlook);
+        self.strangers.push(player);
+        self.send_buffered(None, player, |_| true, outlook);
+    }
+
+    /// Ends what depends on a client's connection. Returns its mailbox, whose last letters can still
+    /// be sent.
+    pub fn hang_up(&mut self, player: PlayerId, outlook: Outlook<'_>) -> Option<Mailbox> {
+        let mut mailbox = self.mailboxes.remove(&player)?;
+        mailbox.resolve_doubts(player, outlook, &mut self.events);
+        mailbox.read(player, (&self.identities, outlook), true, &mut self.events);
+        let unanswered = mailbox.pending.disconnect();
+        self.events.extend(unanswered.map(|reply| ServerEvent::Reply(player, reply)));
+        for identity in self.identities.all().collect::<Vec<_>>() {
+            self.remove_observer(identity, player);
+        }
+        Some(mailbox)
     }
 
     /// Call it for bots too, which can own identities.
-    ///
-    /// Returns the mailbox, whose last letters can still be sent.
-    pub fn leave(&mut self, player: PlayerId, outlook: Outlook<'_>) -> Option<Mailbox> {
-        let mut mailbox = self.mailboxes.remove(&player);
-        if let Some(mailbox) = &mut mailbox {
-            mailbox.resolve_doubts(player, outlook, &mut self.events);
-            mailbox.read(player, (&self.identities, outlook), &mut self.events);
-            let unanswered = mailbox.pending.disconnect();
-            self.events.extend(unanswered.map(|reply| ServerEvent::Reply(player, reply)));
-        }
+    pub fn leave(&mut self, player: PlayerId) {
+        self.teams.remove(&player);
+        let buffers =
+            self.watches.values_mut().map(|it| &mut it.buffered).chain([&mut self.buffered]);
+        buffers.for_each(|buffer| buffer.retain(|it| it.to != To::Player(player)));
         for identity in self.identities.all().collect::<Vec<_>>() {
             self.forget_player(identity, player);
         }
-        mailbox
     }
 
     fn note(&mut self, identity: Identity, event: IdentityEvent) {

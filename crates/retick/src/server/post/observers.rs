@@ -16,8 +16,6 @@ use smallvec::SmallVec;
 pub(super) struct Watch {
     pub family: Identity,
     pub buffered: Vec<Buffered>,
-    /// The owner of its entity, when that was last looked at.
-    pub copied_owner: Option<PlayerId>,
 }
 
 pub(super) struct Family {
@@ -37,16 +35,19 @@ pub(super) struct Rules {
 }
 
 impl Post {
+    /// The host is about to call the identity, so it has had its chance to set rules.
     pub(super) fn review_if_stale(&mut self, identity: Identity, outlook: Outlook<'_>) {
-        if let Some(family) = self.watches.get(&identity).and_then(|it| self.stale.take(&it.family))
-        {
+        let Some(family) = self.watches.get(&identity).map(|watch| watch.family) else { return };
+        if self.stale.remove(&family) {
             self.review_for_all(family, outlook);
+        } else if !self.newcomers.is_empty() {
+            self.review(family, &self.newcomers.clone(), outlook);
         }
     }
 
     pub(super) fn review_for_all(&mut self, family: Identity, outlook: Outlook<'_>) {
-        let players: SmallVec<[_; 64]> = self.mailboxes.keys().copied().collect();
-        self.review(family, &players, outlook);
+        let known = self.mailboxes.keys().copied().filter(|it| !self.strangers.contains(it));
+        self.review(family, &known.collect::<SmallVec<[_; 64]>>(), outlook);
     }
 
     /// Makes each of `players` an observer of the members that it should observe, and of no others.
@@ -56,7 +57,7 @@ impl Post {
         let sight =
             family.rules.as_ref().map(|it| publisher.sight(&Screen { owner, ..it.screen.clone() }));
         let rows = |entity: Option<Entity>| entity.map(|entity| publisher.placements(entity));
-        let anchor = rows(family.anchor);
+        let (anchor_entity, anchor) = (family.anchor, rows(family.anchor));
         let members: SmallVec<[_; 4]> =
             family.members.iter().map(|&(it, entity)| (it, rows(entity))).collect();
 
@@ -79,14 +80,19 @@ impl Post {
             let needed =
                 members.iter().map(|it| it.1).chain([anchor]).filter_map(|rows| row(rows)?);
             let mut needed = needed.map(|at| (at.block(), publisher.blocks.since(at)));
+            // A row outlasts a new rule until the next snapshots.
+            let mut entities =
+                missing.iter().filter_map(|&it| self.identities.entity(it)).chain(anchor_entity);
             match needed.find(|&(block, since)| !outlook.has_acknowledged(player, (block, since))) {
+                Some(_) if !outlook.is_listening(player) => mailbox.has_missed = true,
                 Some(wait) => _ = mailbox.waits.entry(wait).or_default().insert(key),
+                None if entities.any(|entity| outlook.hides(entity, player)) => {}
                 None => self.add_observer(&missing, player, outlook),
             }
         }
     }
 
-    fn observes(&self, identity: Identity, player: PlayerId) -> bool {
+    pub(super) fn observes(&self, identity: Identity, player: PlayerId) -> bool {
         self.identities.live(identity).is_some_and(|it| it.is_observed_by(player))
     }
 
@@ -110,7 +116,9 @@ impl Post {
             self.events.push(ServerEvent::Identity(identity, IdentityEvent::ObserverAdded(player)));
         }
         Letter::Spawned.write(letters);
-        identities.iter().for_each(|&identity| self.send_buffered(Some(identity), player, outlook));
+        identities
+            .iter()
+            .for_each(|&identity| self.send_buffered(Some(identity), player, |_| true, outlook));
     }
 
     pub(super) fn remove_observer(&mut self, identity: Identity, player: PlayerId) {

@@ -3,6 +3,7 @@
 use crate::field::Input;
 use crate::server::blocks::BlockId;
 use crate::server::feed::Feed;
+use crate::server::interest::Sight;
 use crate::server::peer::{Peer, Stage};
 use crate::server::publish::Publisher;
 use crate::time::Tick;
@@ -48,9 +49,23 @@ impl Outlook<'_> {
         self.feeds.feed(player).is_some_and(|feed| feed.acknowledged(block) >= since)
     }
 
-    /// Whether the client must not learn of the entity, as the world is now.
+    /// Whether the client has acknowledged the entity's row.
+    pub fn has_received(&self, entity: Entity, player: PlayerId) -> bool {
+        let row = self.publisher.row_for(self.publisher.placements(entity), player);
+        row.is_some_and(|at| {
+            self.has_acknowledged(player, (at.block(), self.publisher.blocks.since(at)))
+        })
+    }
+
+    /// Who may learn of the entity, as the world is now. `None` in a level that hides nothing.
+    pub fn sight(&self, entity: Entity) -> Option<Sight> {
+        self.has_secrets.then(|| match self.world.contains(entity) {
+            true => self.publisher.sight(&self.world.screen(entity)),
+            false => Sight::nobody(),
+        })
+    }
+
     pub fn hides(&self, entity: Entity, player: PlayerId) -> bool {
-        let sight = || self.publisher.sight(&self.world.screen(entity));
-        self.has_secrets && !(self.world.contains(entity) && sight().includes(player))
+        self.sight(entity).is_some_and(|sight| !sight.includes(player))
     }
 }

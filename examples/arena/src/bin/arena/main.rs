@@ -1,9 +1,14 @@
-//! Plays the arena with bots: over QUIC in real time, or in the lab on a virtual clock.
+//! The arena's commands.
 
+mod bots;
+mod credentials;
 mod live;
+mod play;
 mod repeats;
+mod serve;
 mod simulate;
 mod table;
+mod tokens;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -19,6 +24,16 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Plays in a window, against bots or on a server. It needs the `window` feature.
+    Play(play::Options),
+    /// Runs a dedicated server, until SIGTERM or Ctrl-C.
+    Serve(serve::Options),
+    /// Sends bots to a server.
+    Bots(bots::Options),
+    /// Writes a new secret key for join tokens to a file, and prints its public key.
+    Keygen { file: std::path::PathBuf },
+    /// Prints a join token.
+    Token(tokens::Options),
     /// Plays a match on a virtual clock, then heals the links, stops all input, and compares every
     /// client with the server.
     Simulate(simulate::Options),
@@ -27,6 +42,11 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         None => live::play(),
+        Some(Command::Play(options)) => play::play(&options),
+        Some(Command::Serve(options)) => serve::serve(&options),
+        Some(Command::Bots(options)) => bots::play(&options),
+        Some(Command::Keygen { file }) => tokens::generate_key(&file),
+        Some(Command::Token(options)) => tokens::issue(&options),
         Some(Command::Simulate(options)) => simulate::play(&options),
     };
     outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {

@@ -24,6 +24,7 @@ pub struct Repeats {
     pub effects: u64,
     pub spawns: u64,
     seen: HashMap<Thing, Tick>,
+    shown: HashMap<Entity, Thing>,
     guesses: HashMap<EffectId, Thing>,
     swept: Tick,
 }
@@ -41,10 +42,13 @@ impl Repeats {
                         .get::<Projectile>(*entity)
                         .map(|it| Thing::Projectile(it.shot, it.index));
                     let thing = projectile.unwrap_or(Thing::OtherEntity(*entity));
+                    self.shown.insert(*entity, thing);
                     self.spawns += u64::from(self.seen.insert(thing, now).is_some());
                 }
-                Event::Left(entity, Departure::Hidden) => {
-                    _ = self.seen.remove(&Thing::OtherEntity(*entity))
+                Event::Left(entity, departure) => {
+                    let hidden =
+                        self.shown.remove(entity).filter(|_| *departure == Departure::Hidden);
+                    hidden.inspect(|thing| _ = self.seen.remove(thing));
                 }
                 Event::Effect(effect) => {
                     let shot = effect.get::<Shot>().map(|shot| Thing::Shot(shot.id));

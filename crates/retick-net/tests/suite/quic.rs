@@ -1,97 +1,11 @@
-//! Real QUIC on loopback. Each wait has a deadline far beyond need, so nothing here is timed.
+//! Connections and certificates.
 
+use crate::clicker::*;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use retick::*;
 use retick_lab::{Link, Relay};
 use retick_net::{Certificate, Connection, Error, Fingerprint, Listener, Trust};
-use std::time::{Duration, Instant};
-
-#[derive(State, Clone, Default, PartialEq, Debug)]
-struct Counter(u32);
-
-#[derive(State, Clone, Default, PartialEq, Debug)]
-struct Terrain([[[u32; 16]; 16]; 16]);
-
-#[derive(Input, Clone, Default)]
-struct Button(Press);
-
-struct Clicker;
-
-impl Game for Clicker {
-    type Input = Button;
-
-    fn schema(schema: &mut Schema) {
-        schema.state::<Counter>().state::<Terrain>();
-    }
-
-    fn joined(&self, sim: &Sim<Self>, player: PlayerId) {
-        sim.spawn(Counter(0)).controlled_by(player);
-    }
-
-    fn tick(&self, sim: &Sim<Self>) {
-        sim.each_controlled(|_, Button(press), Counter(count)| {
-            *count += u32::from(press.is_pressed())
-        });
-    }
-}
-
-struct Match {
-    server: Server<Clicker>,
-    listener: Listener,
-    events: Vec<ServerEvent>,
-    clients: Vec<(Client<Clicker>, Connection)>,
-}
-
-impl Match {
-    fn new(certificate: &Certificate) -> Self {
-        let listener = Listener::bind("127.0.0.1:0", certificate).unwrap();
-        Self { server: Server::new(Clicker), listener, events: Vec::new(), clients: Vec::new() }
-    }
-
-    fn pinned() -> (Self, Trust) {
-        let certificate = Certificate::self_signed().unwrap();
-        (Self::new(&certificate), Trust::fingerprint(certificate.fingerprint()))
-    }
-
-    fn frame(&mut self, press: bool) {
-        self.listener.wait_for_tick(&self.server);
-        self.listener.update(&mut self.server, &mut self.events);
-        for (client, connection) in &mut self.clients {
-            connection.update(client, Button(Press::when(press)), &mut Vec::new());
-        }
-    }
-
-    fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
-        let began = Instant::now();
-        while !done(self) {
-            assert!(began.elapsed() < Duration::from_secs(60), "it never happened");
-            self.frame(false);
-        }
-    }
-
-    /// The text of the transport's failure, if it failed.
-    fn join(&mut self, address: impl ToString, trust: &Trust) -> Result<(), String> {
-        self.clients
-            .push((Client::new(Clicker), Connection::open(&address.to_string(), trust).unwrap()));
-        let newest = self.clients.len() - 1;
-        self.run_until(|it| {
-            it.clients[newest].0.is_playing() || it.clients[newest].0.disconnect_reason().is_some()
-        });
-        match self.clients[newest].0.disconnect_reason().cloned() {
-            None => Ok(()),
-            Some(DisconnectReason::Transport(cause)) => {
-                Err(self.clients.pop().map(|_| cause).unwrap())
-            }
-            Some(other) => panic!("{other}"),
-        }
-    }
-
-    fn agrees(&self) -> bool {
-        self.clients
-            .iter()
-            .all(|(it, _)| self.server.difference(it.player().unwrap(), it.view()).is_none())
-    }
-}
+use std::time::Duration;
 
 #[test]
 fn presses_and_large_state_cross_a_lossy_link() {
@@ -115,11 +29,16 @@ fn presses_and_large_state_cross_a_lossy_link() {
     );
 }
 
+fn untrusted(outcome: Result<(), DisconnectReason>) -> String {
+    let Err(DisconnectReason::Untrusted(cause)) = outcome else { panic!("{outcome:?}") };
+    cause
+}
+
 #[test]
 fn a_wrong_fingerprint_is_refused_by_name() {
     let (mut game, _) = Match::pinned();
     let other = Certificate::self_signed().unwrap().fingerprint();
-    let cause = game.join(game.listener.address(), &Trust::fingerprint(other)).unwrap_err();
+    let cause = untrusted(game.join(game.listener.address(), &Trust::fingerprint(other)));
     assert!(
         cause.contains("the server's fingerprint is") && cause.contains(&other.to_string()),
         "{cause}"
@@ -140,7 +59,7 @@ fn a_certificate_must_come_from_a_trusted_authority_and_name_the_host() {
     let windows = |pem: String| pem.replace('\n', "\r\n");
     let certificate =
         Certificate::from_pem(windows(leaf.pem()).as_bytes(), key.serialize_pem().as_bytes());
-    let mut game = Match::new(&certificate.unwrap());
+    let mut game = Match::on(Listener::bind("127.0.0.1:0", &certificate.unwrap()).unwrap());
     let (by_address, by_name) =
         (game.listener.address(), format!("localhost:{}", game.listener.address().port()));
     let trust = |authority: &CertifiedIssuer<KeyPair>| {
@@ -148,27 +67,20 @@ fn a_certificate_must_come_from_a_trusted_authority_and_name_the_host() {
     };
 
     assert_eq!(game.join(&by_name, &trust(&ours)), Ok(()));
-    assert!(game.join(by_address, &trust(&ours)).unwrap_err().contains("not valid for name"));
-    assert!(game.join(&by_name, &trust(&theirs)).unwrap_err().contains("invalid peer certificate"));
+    assert!(untrusted(game.join(by_address, &trust(&ours))).contains("not valid for name"));
+    assert!(untrusted(game.join(&by_name, &trust(&theirs))).contains("invalid peer certificate"));
 }
 
 #[test]
 fn each_way_of_parting_tells_the_other_side() {
     let (mut game, trust) = Match::pinned();
-    (0..4).for_each(|_| game.join(game.listener.address(), &trust).unwrap());
+    (0..3).for_each(|_| game.join(game.listener.address(), &trust).unwrap());
     game.events.clear();
 
     let (mut client, connection) = game.clients.pop().unwrap();
     connection.close(&mut client);
     game.run_until(|it| !it.events.is_empty());
-    assert_eq!(game.events.pop(), Some(ServerEvent::Left(PlayerId(3), DisconnectReason::Left)));
-
-    game.clients.pop();
-    game.run_until(|it| !it.events.is_empty());
-    assert!(matches!(
-        game.events[..],
-        [ServerEvent::Left(PlayerId(2), DisconnectReason::Transport(_))]
-    ));
+    assert_eq!(game.events.pop(), Some(ServerEvent::Left(PlayerId(2), DisconnectReason::Left)));
 
     let kick = DisconnectReason::Kicked("too good".into());
     game.server.disconnect(PlayerId(1), kick.clone());
@@ -182,7 +94,10 @@ fn each_way_of_parting_tells_the_other_side() {
     while client.disconnect_reason().is_none() {
         connection.update(client, Button::default(), &mut Vec::new());
     }
-    assert_eq!(client.disconnect_reason(), Some(&DisconnectReason::Kicked("closing time".into())));
+    assert_eq!(
+        client.disconnect_reason(),
+        Some(&DisconnectReason::ShutDown("closing time".into()))
+    );
 }
 
 #[test]
@@ -191,10 +106,9 @@ fn a_server_that_never_answers_or_falls_silent_is_given_up_on() {
     let relay = Relay::start(game.listener.address(), Link::rtt_ms(0), 1).unwrap();
     game.join(relay.address(), &trust).unwrap();
     relay.set_link(Link::rtt_ms(0).loss(1.0));
-    assert!(game.join(relay.address(), &trust).unwrap_err().ends_with("no answer"));
+    assert_eq!(game.join(relay.address(), &trust), Err(DisconnectReason::TimedOut));
     game.run_until(|it| it.clients[0].0.disconnect_reason().is_some());
-    let reason = game.clients[0].0.disconnect_reason().unwrap().to_string();
-    assert_eq!(reason, "the connection failed: the server has been silent for 10s");
+    assert_eq!(game.clients[0].0.disconnect_reason(), Some(&DisconnectReason::TimedOut));
 }
 
 #[test]

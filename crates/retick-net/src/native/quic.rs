@@ -1,18 +1,18 @@
 //! QUIC as a game needs it, and the threads that run it.
 
 use crate::{Certificate, Error, Trust};
+use quinn::TransportConfig;
 use quinn::congestion::{Controller, ControllerFactory};
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use quinn::{TransportConfig, VarInt};
 use rustls::crypto::CryptoProvider;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Runtime};
 
-const ALPN: &[u8] = b"retick";
+pub(super) const ALPN: &[u8] = b"retick";
 
-/// Long, so that a client survives a minute in a debugger. Its held keys go neutral at once anyway.
-const IDLE_TIMEOUT_MS: u32 = 75_000;
+/// What a client can make a server hold before it has been let in, in streams and in datagrams.
+const SERVER_BUFFER_BYTES: u32 = 128 << 10;
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 /// The most bytes in flight: 56 Mbit/s at a round trip of 150 ms.
 const WINDOW_BYTES: u64 = 1 << 20;
@@ -46,17 +46,25 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub(crate) fn server_config(certificate: &Certificate) -> Result<quinn::ServerConfig, Error> {
+pub(crate) fn server_config(
+    certificate: &Certificate,
+    idle: Duration,
+) -> Result<quinn::ServerConfig, Error> {
     let mut tls = rustls::ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&rustls::version::TLS13])
         .map_err(Error::certificate)?
         .with_no_client_auth()
         .with_single_cert(certificate.chain.clone(), certificate.key.clone_key())
         .map_err(Error::certificate)?;
-    tls.alpn_protocols = vec![ALPN.into()];
+    tls.alpn_protocols = vec![ALPN.into(), web_transport_quinn::ALPN.into()];
     let tls = QuicServerConfig::try_from(tls).map_err(Error::certificate)?;
     let mut config = quinn::ServerConfig::with_crypto(Arc::new(tls));
-    config.transport_config(transport());
+    let mut transport = transport();
+    transport
+        .max_idle_timeout(idle.try_into().ok())
+        .receive_window(SERVER_BUFFER_BYTES.into())
+        .datagram_receive_buffer_size(Some(SERVER_BUFFER_BYTES as usize));
+    config.transport_config(Arc::new(transport));
     Ok(config)
 }
 
@@ -70,23 +78,25 @@ pub(crate) fn client_config(trust: &Trust) -> Result<quinn::ClientConfig, Error>
     tls.alpn_protocols = vec![ALPN.into()];
     let tls = QuicClientConfig::try_from(tls).map_err(Error::certificate)?;
     let mut config = quinn::ClientConfig::new(Arc::new(tls));
-    config.transport_config(transport());
+    config.transport_config(Arc::new(transport()));
     Ok(config)
 }
 
-fn transport() -> Arc<TransportConfig> {
+fn transport() -> TransportConfig {
     let mut config = TransportConfig::default();
     config
         .congestion_controller_factory(Arc::new(FixedWindow))
         .datagram_send_buffer_size(SEND_BUFFER_BYTES)
         .initial_rtt(Duration::from_millis(100))
         .keep_alive_interval(Some(KEEP_ALIVE))
-        .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
-        .max_concurrent_bidi_streams(0u8.into())
-        .max_concurrent_uni_streams((crate::wire::STREAMS.len() as u8).into())
+        // The shorter of the two sides' timeouts holds, and it is the server's to choose.
+        .max_idle_timeout(None)
+        // For the ticket and the two channels, besides those of HTTP/3 itself.
+        .max_concurrent_bidi_streams(2u8.into())
+        .max_concurrent_uni_streams(8u8.into())
         // retick's datagrams fit the smallest packet, so probing for a larger one gains nothing.
         .mtu_discovery_config(None);
-    Arc::new(config)
+    config
 }
 
 /// A loss-based controller takes a radio link's random loss for congestion, and then holds

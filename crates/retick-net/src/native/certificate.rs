@@ -1,10 +1,14 @@
 //! How a server proves who it is.
 
-use crate::Error;
+use crate::{Error, Fingerprint};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use std::fmt;
-use std::str::FromStr;
+use std::time::{Duration, SystemTime};
+
+/// Browsers accept a fingerprint only for a certificate that is valid for under two weeks.
+const VALIDITY: Duration = Duration::from_secs(13 * 86_400);
+/// For clients whose clocks are behind.
+const BACKDATING: Duration = Duration::from_secs(3_600);
 
 /// A server's certificate chain and private key.
 pub struct Certificate {
@@ -15,15 +19,21 @@ pub struct Certificate {
 
 impl Certificate {
     /// A new certificate that no authority has signed. Clients trust it by its
-    /// [fingerprint](Self::fingerprint).
+    /// [fingerprint](Self::fingerprint). Browsers do so for 13 days, and native clients for ever.
     ///
     /// # Errors
     ///
     /// If the system has no randomness for a key.
     pub fn self_signed() -> Result<Self, Error> {
-        let made = rcgen::generate_simple_self_signed(["localhost".into()]);
-        let rcgen::CertifiedKey { cert, signing_key } = made.map_err(Error::certificate)?;
-        Ok(Self { chain: vec![cert.into()], key: signing_key.into() })
+        let make = || {
+            let (key, now) =
+                (rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?, SystemTime::now());
+            let mut params = rcgen::CertificateParams::new(["localhost".into()])?;
+            (params.not_before, params.not_after) =
+                ((now - BACKDATING).into(), (now + VALIDITY).into());
+            Ok(Self { chain: vec![params.self_signed(&key)?.into()], key: key.into() })
+        };
+        make().map_err(|cause: rcgen::Error| Error::certificate(cause))
     }
 
     /// A chain and its key, from the contents of PEM files. The server's own certificate is first.
@@ -53,37 +63,10 @@ pub(crate) fn read_pem(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error
     chain.ok_or_else(|| Error::certificate("the PEM text has no `BEGIN CERTIFICATE` section"))
 }
 
-/// The SHA-256 hash of a certificate. As text it is 64 hexadecimal digits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Fingerprint([u8; 32]);
-
 impl Fingerprint {
-    pub(crate) fn of(certificate: &CertificateDer<'_>) -> Self {
+    pub(super) fn of(certificate: &CertificateDer<'_>) -> Self {
         let mut hash = [0; 32];
         hash.copy_from_slice(ring::digest::digest(&ring::digest::SHA256, certificate).as_ref());
         Self(hash)
-    }
-}
-
-impl fmt::Display for Fingerprint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
-
-impl fmt::Debug for Fingerprint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-/// Also takes the form that OpenSSL prints, with capitals and colons.
-impl FromStr for Fingerprint {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        hex::FromHex::from_hex(text.trim().replace(':', ""))
-            .map(Self)
-            .map_err(|_| Error::Fingerprint)
     }
 }

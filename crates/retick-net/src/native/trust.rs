@@ -1,7 +1,7 @@
 //! How a client decides that it has reached the right server.
 
-use crate::certificate::read_pem;
-use crate::quic::provider;
+use super::certificate::read_pem;
+use super::quic::provider;
 use crate::{Error, Fingerprint};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
