@@ -18,7 +18,7 @@ const FIGURES: [Figure; 4] = [
 ];
 
 /// Prints a Markdown table of the medians of `runs` runs.
-pub fn compare(scenarios: &[Name], runs: u32) -> Result<()> {
+pub fn compare(scenarios: &[Name], runs: u32, in_bevy: bool) -> Result<()> {
     ensure!(
         scenarios.iter().all(|name| Name::SHARED.contains(name)),
         "lightyear has only crowd, city and rewind-*"
@@ -36,7 +36,7 @@ pub fn compare(scenarios: &[Name], runs: u32) -> Result<()> {
         for nth in 1..=runs {
             eprintln!("{name}: run {nth} of {runs}");
             theirs.push(verified(run_peer(name)?)?);
-            ours.push(verified(run(name, 1)?)?);
+            ours.push(verified(run(name, 1, in_bevy)?)?);
         }
         for (label, figure) in FIGURES {
             let (name, theirs, ours) =

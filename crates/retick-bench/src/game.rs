@@ -1,6 +1,7 @@
 //! The game that the scenarios play: drones that wander, and bodies that players steer.
 
 use crate::scenario::{Rng, Scenario};
+use bevy_ecs::component::Component;
 use retick::{Focus, Game, Input, PlayerId, Schema, Sim, State, Viewpoint};
 use std::cell::Cell;
 use std::rc::Rc;
@@ -8,7 +9,7 @@ use std::rc::Rc;
 const DT: f32 = 1.0 / 60.0;
 pub const PRECISION: f32 = 0.001;
 
-#[derive(State, Clone, Default)]
+#[derive(State, Component, Clone, Default, PartialEq)]
 pub struct Drone {
     #[net(step = 0.001, interpolate, position)]
     pub position: [f32; 3],
@@ -24,7 +25,7 @@ struct Wander {
     velocity: [f32; 3],
 }
 
-#[derive(State, Clone, Default)]
+#[derive(State, Component, Clone, Default, PartialEq)]
 pub struct Body {
     #[net(snap = 0.001, interpolate, position)]
     pub position: [f32; 3],

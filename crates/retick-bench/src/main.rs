@@ -1,5 +1,6 @@
 //! Measures retick through its public API, with default settings.
 
+mod bevy;
 mod compare;
 mod features;
 mod game;
@@ -27,6 +28,9 @@ struct Arguments {
     /// Multiplies the number of drones, bodies, spawns, items, effects, targets, calls or prefabs.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     scale: u32,
+    /// Runs the server and each client in a Bevy App, through the plugins.
+    #[arg(long, global = true)]
+    bevy: bool,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -55,17 +59,21 @@ fn main() -> ExitCode {
     })
 }
 
-fn execute(Arguments { scenario, scale, command }: Arguments) -> Result<ExitCode> {
+fn execute(Arguments { scenario, scale, bevy, command }: Arguments) -> Result<ExitCode> {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so its times mean nothing. Add `--release`.");
     }
     let outcome = match (command, scenario) {
         (Some(Command::Compare { scenarios, runs }), _) => {
-            compare::compare(if scenarios.is_empty() { &Name::SHARED } else { &scenarios }, runs)?;
+            compare::compare(
+                if scenarios.is_empty() { &Name::SHARED } else { &scenarios },
+                runs,
+                bevy,
+            )?;
             return Ok(ExitCode::SUCCESS);
         }
         (Some(Command::Trace { file }), _) => run::Outcome::new("trace", trace::play(&file)?),
-        (None, name) => run::run(name.context("name a scenario")?, scale)?,
+        (None, name) => run::run(name.context("name a scenario")?, scale, bevy)?,
     };
     println!("{}", serde_json::to_string(&outcome)?);
     Ok(if outcome.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -1,9 +1,10 @@
 //! Runs one scenario, and proves that it did the work.
 
+use crate::bevy::InBevy;
 use crate::game::{Body, Drone, PRECISION, Stick, Workload};
 use crate::scenario::{Name, Rng, Scenario};
 use crate::session::{Figures, Pilot, Session};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use retick::{Entity, Server, ServerConfig, State, View, World};
 use std::cell::Cell;
 use std::hint::black_box;
@@ -52,9 +53,11 @@ impl Outcome {
     }
 }
 
-pub fn run(name: Name, scale: u32) -> Result<Outcome> {
+pub fn run(name: Name, scale: u32, in_bevy: bool) -> Result<Outcome> {
     let result = match Scenario::new(name, scale) {
-        Some(scenario) => play(scenario)?,
+        Some(scenario) if in_bevy => play(scenario, InBevy::new)?,
+        Some(scenario) => play(scenario, |players, _| players)?,
+        None if in_bevy => bail!("{name} does not run in Bevy"),
         None if name == Name::Calls => crate::messages::calls(scale)?,
         None if name == Name::Prefabs => crate::messages::prefabs(scale)?,
         None => crate::features::run(name, scale),
@@ -63,13 +66,17 @@ pub fn run(name: Name, scale: u32) -> Result<Outcome> {
 }
 
 /// Returns the figures, and whether the run has done its work.
-fn play(scenario: Scenario) -> Result<(Figures, Result<()>)> {
+fn play<P: Pilot<Workload>>(
+    scenario: Scenario,
+    seat: fn(Players, &Workload) -> P,
+) -> Result<(Figures, Result<()>)> {
     let moving = Rc::new(Cell::new(true));
     let config = ServerConfig { budget_bytes: scenario.budget_bytes, ..ServerConfig::default() };
     let server = Server::with_config(Workload { scenario, moving: moving.clone() }, config)?;
     let players = (0..scenario.clients).map(|n| (Rng::new(1_000_000 + n), Stick::default()));
     let links = (0..scenario.clients).map(|n| scenario.link(n));
-    let mut session = Session::new(server, Players(players.collect()), links);
+    let pilot = seat(Players(players.collect()), server.game());
+    let mut session = Session::new(server, pilot, links);
 
     while session.peers.iter().any(|peer| peer.client.join_progress() < 1.0) {
         ensure!(session.tick < 12_000, "the clients never got the whole world");
@@ -81,8 +88,13 @@ fn play(scenario: Scenario) -> Result<(Figures, Result<()>)> {
     session.run(SETTLE_TICKS);
 
     let world = session.server.world();
-    let verdict =
-        session.peers.iter().try_for_each(|peer| verify(world, peer.client.view(), &scenario));
+    let verdict = session.peers.iter().enumerate().try_for_each(|(n, peer)| {
+        ensure!(
+            session.pilot.shows(n, peer.client.view()),
+            "a client draws other values than its view has"
+        );
+        verify(world, peer.client.view(), &scenario)
+    });
     let (server_mb, client_mb) = session.weigh();
     (figures.server_mb, figures.client_mb) = (Some(server_mb), Some(client_mb));
     Ok((figures, verdict))

@@ -63,6 +63,29 @@ pub trait Pilot<G: Game> {
     /// What the host does before a tick. This counts as the server's time.
     fn host(&mut self, _server: &mut Server<G>) {}
 
+    /// The server's update.
+    fn serve(&mut self, server: &mut Server<G>, now: Duration, events: &mut Vec<ServerEvent>) {
+        self.host(server);
+        server.update(now, events);
+    }
+
+    /// A client's frame.
+    fn frame(
+        &mut self,
+        (_, client): (usize, &mut Client<G>),
+        now: Duration,
+        input: G::Input,
+        events: &mut Vec<Event>,
+    ) {
+        client.update(now, input, events);
+        Self::draw(client.view());
+    }
+
+    /// Whether what a client draws from is the same as its view.
+    fn shows(&self, _client: usize, _view: &View) -> bool {
+        true
+    }
+
     /// Looks at the events of a frame. This is not timed.
     fn hear(&mut self, _client: usize, _events: &[Event]) {}
 }
@@ -144,8 +167,7 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
                 let _ = server.receive(now, peer.player, channel, bytes);
             }
         }
-        self.pilot.host(server);
-        server.update(now, &mut self.events.0);
+        self.pilot.serve(server, now, &mut self.events.0);
         self.server_time += began.elapsed();
         while let Some((player, channel, bytes)) = server.poll_transmit() {
             self.peers[player.0 as usize].down.send(tick, channel, bytes);
@@ -157,8 +179,7 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
             for (channel, bytes) in down.arrived(tick) {
                 let _ = client.receive(now, channel, bytes);
             }
-            client.update(now, input, &mut self.events.1);
-            P::draw(client.view());
+            self.pilot.frame((n, client), now, input, &mut self.events.1);
             self.client_time += began.elapsed();
             self.pilot.hear(n, &self.events.1);
             self.events.1.clear();

@@ -42,11 +42,12 @@ impl Certificate {
     ///
     /// If either does not hold what it should.
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, Error> {
-        let no_key =
-            |cause| Error::certificate(format_args!("no private key in the PEM text: {cause}"));
+        let no_key = |_| {
+            Error::certificate("the key's PEM text has no whole, unencrypted `PRIVATE KEY` section")
+        };
         Ok(Self {
             chain: read_pem(chain)?,
-            key: PrivateKeyDer::from_pem_slice(key).map_err(no_key)?,
+            key: PrivateKeyDer::from_pem_slice(unmarked(key)).map_err(no_key)?,
         })
     }
 
@@ -58,9 +59,16 @@ impl Certificate {
 
 /// At least one certificate.
 pub(crate) fn read_pem(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
-    let chain = Some(chain.map_err(Error::certificate)?).filter(|chain| !chain.is_empty());
-    chain.ok_or_else(|| Error::certificate("the PEM text has no `BEGIN CERTIFICATE` section"))
+    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(unmarked(pem)).collect();
+    let chain = chain.ok().filter(|chain| !chain.is_empty());
+    chain.ok_or_else(|| {
+        Error::certificate("the PEM text has no `BEGIN CERTIFICATE` section, or a broken one")
+    })
+}
+
+/// Some editors start a file with a byte order mark.
+fn unmarked(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
 }
 
 impl Fingerprint {

@@ -4,7 +4,6 @@ use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 use retick::Refusal;
 
 pub(super) struct Gauges {
-    name: String,
     pub players: Gauge,
     pub ticks: Counter,
     pub update: Histogram,
@@ -16,7 +15,6 @@ impl Gauges {
     pub fn new(name: &str) -> Self {
         let labels = [("match", name.to_owned())];
         Self {
-            name: name.into(),
             players: gauge!("retick_players", &labels),
             ticks: counter!("retick_ticks_total", &labels),
             update: histogram!("retick_update_seconds", &labels),
@@ -25,11 +23,11 @@ impl Gauges {
         }
     }
 
-    pub fn count_refusal(&self, refusal: &Refusal) {
+    pub fn count_refusal(name: &str, refusal: &Refusal) {
         // A host's own text could make any number of labels.
         let reason =
             if let Refusal::Denied(_) = refusal { "Denied".into() } else { format!("{refusal:?}") };
-        counter!("retick_refusals_total", "match" => self.name.clone(), "reason" => reason)
+        counter!("retick_refusals_total", "match" => name.to_owned(), "reason" => reason)
             .increment(1);
     }
 }

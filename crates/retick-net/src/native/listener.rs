@@ -7,11 +7,12 @@ use super::{local, spawn, wait_for};
 use crate::wire::{Limits, Wire};
 use crate::{Certificate, Connection, Error, Stop};
 use retick::{DisconnectReason, Game, PlayerId, Refusal, Server, ServerEvent};
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::mpsc::Receiver;
 
 /// Both ends send a sign of life each second.
 const GRACE: std::ops::RangeInclusive<Duration> =
@@ -35,10 +36,12 @@ const KNOCKS_PER_UPDATE: usize = 8;
 /// ```
 pub struct Listener {
     port: Arc<Port>,
-    knocks: UnboundedReceiver<Knock>,
+    knocks: Receiver<Knock>,
     /// The players in this process whom the server has yet to meet.
     locals: Vec<Wire>,
     roster: Roster,
+    /// The accounts of those who have left in the last update.
+    departed: BTreeMap<PlayerId, String>,
     gauges: Gauges,
     began: Instant,
 }
@@ -85,9 +88,10 @@ impl Listener {
         Ok(Self::new(self.port.open_match(&[name])?, self.port.clone(), config))
     }
 
-    fn new(knocks: UnboundedReceiver<Knock>, port: Arc<Port>, config: ListenerConfig) -> Self {
+    fn new(knocks: Receiver<Knock>, port: Arc<Port>, config: ListenerConfig) -> Self {
         let (gauges, began) = (Gauges::new(&config.name), Instant::now());
-        Self { port, knocks, locals: Vec::new(), roster: Roster::new(config), gauges, began }
+        let (locals, roster, departed) = (Vec::new(), Roster::new(config), BTreeMap::new());
+        Self { port, knocks, locals, roster, departed, gauges, began }
     }
 
     /// The address that it listens on.
@@ -107,14 +111,16 @@ impl Listener {
         self.roster.hook = Box::new(hook);
     }
 
-    /// What the admission hook has returned for a player who is still here.
+    /// What the admission hook has returned for a player who is here, or has left in the last update.
     pub fn account(&self, player: PlayerId) -> Option<&str> {
-        self.roster.seats.get(&player).map(|seat| &seat.account[..])
+        let here = self.roster.seats.get(&player).map(|seat| &seat.account);
+        here.or(self.departed.get(&player)).map(String::as_str)
     }
 
-    /// Whether a player has lost its connection, and may yet come back.
+    /// Whether a player has lost its connection or has sent nothing for two seconds, and may yet
+    /// come back. That includes one who is loading, is in a background tab, or has hung.
     pub fn is_away(&self, player: PlayerId) -> bool {
-        self.roster.seats.get(&player).is_some_and(|seat| seat.wire.is_err())
+        self.roster.seats.get(&player).is_some_and(|seat| seat.is_away(self.began.elapsed()))
     }
 
     /// Host mode: a connection for a player in this process, on any thread. No limit and no hook
@@ -141,9 +147,10 @@ impl Listener {
         for wire in self.locals.drain(..) {
             self.roster.seat(server.connect(now), (wire, None), String::new(), now);
         }
-        for knock in std::iter::from_fn(|| self.knocks.try_recv().ok()).take(KNOCKS_PER_UPDATE) {
+        let knocks = std::iter::from_fn(|| self.knocks.try_recv().ok());
+        for knock in knocks.filter(|it| !it.verdict.is_closed()).take(KNOCKS_PER_UPDATE) {
             if let Err(refusal) = self.roster.answer(knock, server, now) {
-                self.gauges.count_refusal(&refusal);
+                Gauges::count_refusal(&self.roster.config.name, &refusal);
             }
         }
         self.gauges.received.increment(self.roster.receive(server, self.began));
@@ -192,7 +199,8 @@ impl Listener {
                 sent += bytes.len() as u64;
             }
         }
-        self.roster.seats.retain(|&player, _| server.is_connected(player));
+        let gone = self.roster.seats.extract_if(.., |&player, _| !server.is_connected(player));
+        self.departed = gone.map(|(player, seat)| (player, seat.account)).collect();
         self.gauges.sent.increment(sent);
         self.gauges.players.set(self.roster.seats.len() as f64);
     }
@@ -201,7 +209,7 @@ impl Listener {
     ///
     /// It then drains: it refuses newcomers, and goes on until the last player has left, or
     /// [`ListenerConfig::drain`] has passed, or `stop` is requested again. Last, it
-    /// [closes](Self::close).
+    /// [closes](Self::close), and `host` hears of those who were still there.
     pub fn run<G: Game>(
         mut self,
         server: &mut Server<G>,
@@ -222,19 +230,34 @@ impl Listener {
                 self.roster.is_draining = true;
                 let is_over = stop.is_urgent() || since.elapsed() >= self.roster.config.drain;
                 if is_over || self.roster.seats.values().all(|seat| seat.is_local()) {
-                    return self.close(server, "it was asked to stop");
+                    let events = self.dismiss(server, "it was asked to stop");
+                    host(server, &mut self, &events);
+                    return self.release();
                 }
             }
         }
     }
 
-    /// Tells every client that the server is going, with `reason`. If this is the port's last match,
-    /// it blocks for up to a few seconds, until they have heard, so that the process can then exit.
-    pub fn close(mut self, server: &mut Server<impl Game>, reason: &str) {
+    /// Tells every client that the server is going, with `reason`, and returns the last events. If
+    /// this is the port's last match, it blocks for up to a few seconds, until they have heard, so
+    /// that the process can then exit.
+    pub fn close(mut self, server: &mut Server<impl Game>, reason: &str) -> Vec<ServerEvent> {
+        let events = self.dismiss(server, reason);
+        self.release();
+        events
+    }
+
+    fn dismiss(&mut self, server: &mut Server<impl Game>, reason: &str) -> Vec<ServerEvent> {
         for &player in self.roster.seats.keys() {
             server.disconnect(player, DisconnectReason::ShutDown(reason.into()));
         }
-        self.send(server);
+        let mut events = Vec::new();
+        self.roster.is_draining = true;
+        self.update(server, &mut events);
+        events
+    }
+
+    fn release(self) {
         if let Some(endpoint) = Arc::into_inner(self.port).map(|port| port.endpoint.clone()) {
             wait_for(async move { endpoint.wait_idle().await });
         }

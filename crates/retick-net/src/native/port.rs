@@ -1,10 +1,12 @@
 //! A UDP port, and the connections on it that no match has taken yet.
 
+use super::gauges::Gauges;
 use super::{Session, describe, linger, quic};
 use crate::pump::{self, Outcome};
 use crate::ticket::Verdict;
 use crate::wire::{Inlet, Limits, Outlet, Wire};
 use crate::{Certificate, Error, Ticket};
+use futures_util::future::{Either, select};
 use quinn::crypto::rustls::HandshakeData;
 use quinn::{Endpoint, EndpointConfig, Incoming, TokioRuntime};
 use retick::limits::MAX_CLIENT_MESSAGE_BYTES;
@@ -12,8 +14,10 @@ use retick::{DisconnectReason, Refusal};
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 use web_transport_quinn::{Request, SessionError};
@@ -47,7 +51,7 @@ pub(super) struct Knock {
 #[derive(Default)]
 struct Lobby {
     /// The first match is here under the empty name too.
-    matches: HashMap<String, mpsc::UnboundedSender<Knock>>,
+    matches: HashMap<String, mpsc::Sender<Knock>>,
     pending: HashMap<IpAddr, usize>,
 }
 
@@ -98,9 +102,8 @@ impl Port {
         Ok(Self { endpoint, address, lobby, accepting })
     }
 
-    /// The queue is bounded by the limit on pending connections.
-    pub fn open_match(&self, names: &[&str]) -> Result<mpsc::UnboundedReceiver<Knock>, Error> {
-        let (mut lobby, (door, knocks)) = (self.lobby.lock(), mpsc::unbounded_channel());
+    pub fn open_match(&self, names: &[&str]) -> Result<mpsc::Receiver<Knock>, Error> {
+        let (mut lobby, (door, knocks)) = (self.lobby.lock(), mpsc::channel(MAX_PENDING));
         lobby.matches.retain(|_, door| !door.is_closed());
         if let Some(&taken) = names.iter().find(|&&name| lobby.matches.contains_key(name)) {
             return Err(Error::MatchName(taken.into()));
@@ -119,7 +122,7 @@ impl Drop for Port {
 
 async fn accept(endpoint: Endpoint, shared: Shared) {
     while let Some(incoming) = endpoint.accept().await {
-        let (mut lobby, ip) = (shared.lock(), incoming.remote_address().ip());
+        let (mut lobby, ip) = (shared.lock(), household(incoming.remote_address()));
         let (all, own) = (lobby.pending.values().sum::<usize>(), lobby.pending.get(&ip).copied());
         if all >= MAX_UNPROVEN && !incoming.remote_address_validated() {
             _ = incoming.retry();
@@ -130,6 +133,14 @@ async fn accept(endpoint: Endpoint, shared: Shared) {
             *lobby.pending.entry(ip).or_default() += 1;
             tokio::spawn(serve(incoming, Place(shared.clone(), ip)));
         }
+    }
+}
+
+/// One subscriber has a whole /64 of IPv6.
+fn household(address: SocketAddr) -> IpAddr {
+    match address.ip().to_canonical() {
+        IpAddr::V6(ip) => IpAddr::V6((ip.to_bits() >> 64 << 64).into()),
+        ip => ip,
     }
 }
 
@@ -149,11 +160,20 @@ async fn admit(incoming: Incoming, shared: &Shared) -> Outcome<(Session, Inlet, 
     let ticket: Ticket = pump::read_whole(&mut request).await?;
     let ((wire, inlet, outlet), (verdict, decided)) = (Wire::new(LIMITS), oneshot::channel());
     let door = shared.lock().matches.get(&ticket.match_name).cloned();
-    // If there is no door, the knock is dropped unanswered.
-    _ = (move || {
-        door?.send(Knock { applicant: Applicant { address, ticket }, wire, verdict }).ok()
-    })();
-    let verdict = decided.await.unwrap_or(Err(Refusal::NoSuchMatch));
+    let knock = Knock { applicant: Applicant { address, ticket }, wire, verdict };
+    // A client that has gone drops its knock's other end, so that its token is not used up.
+    let verdict = match door.map(|door| door.try_send(knock)) {
+        Some(Err(TrySendError::Full(_))) => Err(Refusal::Busy),
+        Some(Ok(())) => match select(decided, pin!(session.closed())).await {
+            Either::Left((verdict, _)) => verdict.unwrap_or(Err(Refusal::NoSuchMatch)),
+            Either::Right((error, _)) => return Err(describe(error)),
+        },
+        _ => {
+            tracing::info!(%address, refusal = ?Refusal::NoSuchMatch, "refused");
+            Gauges::count_refusal("", &Refusal::NoSuchMatch);
+            Err(Refusal::NoSuchMatch)
+        }
+    };
     pump::write_whole(&mut answer, &verdict).await?;
     if let Err(refusal) = verdict {
         // The client closes once it has read why.

@@ -7,6 +7,9 @@ use ring::rand::SystemRandom;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+/// A client that plays reports many times a second.
+const SILENCE: Duration = Duration::from_secs(2);
+
 /// The settings of a [`Listener`](crate::Listener). Write the ones that you change, and then
 /// `..Default::default()`.
 #[derive(Clone, Debug)]
@@ -41,12 +44,18 @@ pub(super) struct Seat {
     pub has_joined: bool,
     /// `None` for a player in this process, who cannot reconnect.
     key: Option<u128>,
+    /// The key that it has come back with, until it shows that it has been given the new one.
+    old_key: Option<u128>,
     last_heard: Duration,
 }
 
 impl Seat {
     pub fn is_local(&self) -> bool {
         self.key.is_none()
+    }
+
+    pub fn is_away(&self, now: Duration) -> bool {
+        self.wire.is_err() || now.saturating_sub(self.last_heard) > SILENCE
     }
 }
 
@@ -76,7 +85,14 @@ impl Roster {
     ) {
         self.seats.insert(
             player,
-            Seat { wire: Ok(wire), account, has_joined: false, key, last_heard: now },
+            Seat {
+                wire: Ok(wire),
+                account,
+                has_joined: false,
+                key,
+                old_key: None,
+                last_heard: now,
+            },
         );
     }
 
@@ -87,13 +103,9 @@ impl Roster {
         now: Duration,
     ) -> Result<(), Refusal> {
         let Knock { mut applicant, wire, verdict } = knock;
-        // It has given up waiting.
-        if verdict.is_closed() {
-            return Ok(());
-        }
         applicant.ticket.match_name.clone_from(&self.config.name);
         let outcome = match applicant.ticket.resume {
-            Some(key) => self.resume(key, wire, server, now).map(|()| key),
+            Some(key) => self.resume(key, wire, server, now),
             None => self.admit(&applicant, wire, server, now),
         };
         if let Err(refusal) = &outcome {
@@ -118,25 +130,25 @@ impl Roster {
         {
             return Err(Refusal::Full);
         }
-        let random = ring::rand::generate(&SystemRandom::new()).expect("TLS has had randomness");
-        let (account, key) = ((self.hook)(applicant)?, u128::from_le_bytes(random.expose()));
+        let (account, key) = ((self.hook)(applicant)?, new_key());
         self.seat(server.connect(now), (wire, Some(key)), account, now);
         Ok(key)
     }
 
-    /// It may replace a connection that the server has not yet seen to be dead.
+    /// It may replace a connection that the server has not yet seen to be dead. The key changes, so
+    /// that two clients cannot take the seat from each other by turns.
     fn resume(
         &mut self,
         key: u128,
         wire: Wire,
         server: &mut Server<impl Game>,
         now: Duration,
-    ) -> Result<(), Refusal> {
-        let found = self.seats.iter_mut().find(|(_, seat)| seat.key == Some(key));
+    ) -> Result<u128, Refusal> {
+        let found = self.seats.iter_mut().find(|(_, it)| [it.key, it.old_key].contains(&Some(key)));
         let (_, seat) =
             found.filter(|(player, _)| server.reconnect(now, **player)).ok_or(Refusal::TooLate)?;
-        (seat.wire, seat.last_heard) = (Ok(wire), now);
-        Ok(())
+        (seat.wire, seat.last_heard, seat.old_key) = (Ok(wire), now, Some(key));
+        Ok(*seat.key.insert(new_key()))
     }
 
     /// Gives the server what has arrived, and lets go of the players whose grace is over. Returns the
@@ -146,7 +158,8 @@ impl Roster {
         for (&player, seat) in &mut self.seats {
             if let Ok(wire) = &mut seat.wire {
                 let open = wire.receive(|it| {
-                    (seat.last_heard, bytes) = (now, bytes + it.bytes.len() as u64);
+                    (seat.last_heard, seat.old_key) = (now, None);
+                    bytes += it.bytes.len() as u64;
                     _ = server.receive(it.at.duration_since(began), player, it.channel, &it.bytes);
                 });
                 if let Err(reason) = open {
@@ -158,11 +171,16 @@ impl Roster {
                 }
             }
             if let Err((reason, deadline)) = &seat.wire
-                && (now >= *deadline || self.is_draining)
+                && now >= *deadline
             {
                 server.disconnect(player, reason.clone());
             }
         }
         bytes
     }
+}
+
+fn new_key() -> u128 {
+    let random = ring::rand::generate(&SystemRandom::new()).expect("TLS has had randomness");
+    u128::from_le_bytes(random.expose())
 }

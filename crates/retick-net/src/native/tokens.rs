@@ -77,7 +77,9 @@ impl FromStr for TokenIssuer {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let secret = AsymmetricSecretKey::<V4>::try_from(text.trim());
+        // The signing library panics on a seed of zeros.
+        let text = Some(trim(text)).filter(|it| !it.contains(&"A".repeat(42))).unwrap_or_default();
+        let secret = AsymmetricSecretKey::<V4>::try_from(text);
         let pair = secret
             .and_then(|secret| Ok(AsymmetricKeyPair { public: (&secret).try_into()?, secret }));
         pair.map(Self).map_err(|_| Error::Key("k4.secret."))
@@ -119,7 +121,7 @@ impl TokenVerifier {
     }
 
     fn claims(&self, ticket: &Ticket) -> Option<Claims> {
-        let token = UntrustedToken::<Public, V4>::try_from(ticket.token.trim()).ok()?;
+        let token = UntrustedToken::<Public, V4>::try_from(trim(&ticket.token)).ok()?;
         let trusted = PublicToken::verify(&self.key, &token, None, None).ok()?;
         serde_json::from_str(trusted.payload())
             .ok()
@@ -131,9 +133,14 @@ impl FromStr for TokenVerifier {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let key = text.trim().try_into().map_err(|_| Error::Key("k4.public."))?;
+        let key = trim(text).try_into().map_err(|_| Error::Key("k4.public."))?;
         Ok(Self { key, used: BTreeSet::new(), now: OffsetDateTime::UNIX_EPOCH })
     }
+}
+
+/// Some editors start a file with a byte order mark.
+fn trim(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
 }
 
 fn text(key: &impl FormatAsPaserk) -> String {

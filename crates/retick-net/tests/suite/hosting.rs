@@ -82,8 +82,11 @@ fn a_player_comes_back_within_the_grace_and_not_after_it() {
     game.click_until_all_have(6);
     assert_eq!(game.events, [ServerEvent::Rejoined(player)]);
 
-    game.clients.pop();
+    // The key has changed, so the client that was replaced cannot take the seat back.
+    assert_eq!(game.present(&trust, ticket), refused(Refusal::TooLate));
+    let ticket = game.clients.pop().unwrap().1.ticket();
     game.run_until(|it| !it.server.is_connected(player));
+    assert_eq!(game.listener.account(player), Some(""));
     assert_eq!(game.present(&trust, ticket), refused(Refusal::TooLate));
 }
 
@@ -94,6 +97,7 @@ fn a_client_that_falls_silent_times_out_and_the_others_go_on() {
     game.present(&trust, Ticket::default()).unwrap();
     game.join(relay.address(), &trust).unwrap();
     relay.set_link(Link::rtt_ms(0).loss(1.0));
+    game.run_until(|it| it.listener.is_away(PlayerId(1)));
     game.run_until(|it| {
         it.events.contains(&ServerEvent::Left(PlayerId(1), DisconnectReason::TimedOut))
     });
@@ -139,7 +143,11 @@ fn a_draining_server_refuses_newcomers_and_ends_with_its_last_player_or_a_second
         let ((Match { mut server, listener, .. }, trust), stop) =
             (Match::pinned(), Stop::default());
         let (address, signal) = (listener.address().to_string(), stop.clone());
-        let thread = std::thread::spawn(move || listener.run(&mut server, &stop, |_, _, _| {}));
+        let thread = std::thread::spawn(move || {
+            let mut all = Vec::new();
+            listener.run(&mut server, &stop, |_, _, events| all.extend_from_slice(events));
+            all
+        });
         let open = || (Client::new(Clicker), Connection::open(&address, &trust).unwrap());
         let play = |(client, connection): &mut (Client<Clicker>, Connection),
                     until: fn(&Client<Clicker>) -> bool| {
@@ -163,8 +171,37 @@ fn a_draining_server_refuses_newcomers_and_ends_with_its_last_player_or_a_second
             assert!(matches!(play(&mut player, |_| false), Some(DisconnectReason::ShutDown(_))));
         }
         player.1.close(&mut player.0);
-        thread.join().unwrap();
+        let events = thread.join().unwrap();
+        assert!(events.iter().any(|it| matches!(it, ServerEvent::Left(PlayerId(0), _))));
     }
+}
+
+#[test]
+fn a_servers_words_cannot_forge_a_line_of_a_clients_log() {
+    let (mut game, trust) = Match::pinned();
+    game.present(&trust, Ticket::default()).unwrap();
+    game.server.disconnect(PlayerId(0), DisconnectReason::Kicked("a\nb".into()));
+    game.run_until(|it| it.clients[0].0.disconnect_reason().is_some());
+    let reason = game.clients[0].0.disconnect_reason();
+    assert_eq!(reason, Some(&DisconnectReason::Kicked("a\u{fffd}b".into())));
+    game.listener.on_admit(|_| Err(Refusal::Denied("\x1b[2J".into())));
+    assert_eq!(
+        game.present(&trust, Ticket::default()),
+        refused(Refusal::Denied("\u{fffd}[2J".into()))
+    );
+}
+
+#[test]
+fn keys_read_as_editors_save_them() {
+    let saved = |text: &str| format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+    let issuer = TokenIssuer::generate();
+    let again: TokenIssuer = saved(&issuer.secret_key()).parse().unwrap();
+    assert_eq!(again.public_key(), issuer.public_key());
+    assert!(saved(&issuer.public_key()).parse::<TokenVerifier>().is_ok());
+    assert!(format!("k4.secret.{}", "A".repeat(86)).parse::<TokenIssuer>().is_err());
+    let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let [chain, key] = [made.cert.pem(), made.signing_key.serialize_pem()].map(|it| saved(&it));
+    assert!(retick_net::Certificate::from_pem(chain.as_bytes(), key.as_bytes()).is_ok());
 }
 
 #[test]

@@ -149,6 +149,8 @@ impl<I: Input> Peer<I> {
     /// Why it must go, if it must.
     pub fn offence(&self, now: Duration) -> Option<DisconnectReason> {
         match &self.stage {
+            // One who is coming back has as long as its transport gives it.
+            Stage::Greeting(_) if self.has_joined => None,
             Stage::Greeting(since) => (now.saturating_sub(*since) > HANDSHAKE_TIMEOUT)
                 .then_some(DisconnectReason::HandshakeTimeout),
             Stage::Loading => None,

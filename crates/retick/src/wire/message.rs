@@ -64,34 +64,34 @@ pub(crate) enum ToClient<'a> {
 pub enum DisconnectReason {
     /// The two builds differ. The text names the first difference.
     #[error("the client and the server are different builds: {0}")]
-    Mismatch(String),
+    Mismatch(#[serde(deserialize_with = "read_text")] String),
     /// The client chose to leave.
     #[error("the player left")]
     Left,
     /// The server's host ended the connection, with this text.
     #[error("the server closed the connection: {0}")]
-    Kicked(String),
+    Kicked(#[serde(deserialize_with = "read_text")] String),
     /// The server is shutting down, with this text.
     #[error("the server has shut down: {0}")]
-    ShutDown(String),
+    ShutDown(#[serde(deserialize_with = "read_text")] String),
     /// The server has not let the client in.
     #[error("the server refused the connection: {0}")]
     Refused(Refusal),
     /// The server could not prove who it is. The text says what is wrong with its certificate.
     #[error("the server is not the one that was asked for: {0}")]
-    Untrusted(String),
+    Untrusted(#[serde(deserialize_with = "read_text")] String),
     /// The peer has been silent for too long, or has never answered.
     #[error("the other side does not answer")]
     TimedOut,
     /// The transport failed, for the reason in the text.
     #[error("the connection failed: {0}")]
-    Transport(String),
+    Transport(#[serde(deserialize_with = "read_text")] String),
     /// The handshake took longer than [`HANDSHAKE_TIMEOUT`](crate::limits::HANDSHAKE_TIMEOUT).
     #[error("the handshake timed out")]
     HandshakeTimeout,
     /// The peer sent a reliable message that makes no sense. Unlike a datagram it cannot be skipped.
     #[error("the peer broke the protocol: {0}")]
-    Protocol(String),
+    Protocol(#[serde(deserialize_with = "read_text")] String),
     /// More waited for this client than [`MAX_BACKLOG`](crate::limits::MAX_BACKLOG),
     /// [`MAX_MAIL_BYTES`](crate::limits::MAX_MAIL_BYTES) or
     /// [`MAX_BLOCKS`](crate::limits::MAX_BLOCKS) allows, or it has read nothing for
@@ -142,7 +142,7 @@ pub enum Refusal {
     UsedToken,
     /// The host has said no, with this text.
     #[error("{0}")]
-    Denied(String),
+    Denied(#[serde(deserialize_with = "read_text")] String),
 }
 
 pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {
@@ -195,7 +195,14 @@ pub(crate) fn level_mismatch(a: &Level, b: &Level) -> Option<String> {
 }
 
 /// A peer's text ends up in logs, so it is cut short and loses its control characters.
+fn printable(text: &str, max_chars: usize) -> String {
+    text.chars().take(max_chars).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
+}
+
+fn read_text<'a, D: serde::Deserializer<'a>>(from: D) -> Result<String, D::Error> {
+    String::deserialize(from).map(|text| printable(&text, 4_000))
+}
+
 pub(crate) fn quote(text: &str) -> String {
-    let shown = text.chars().take(1_000).map(|c| if c.is_control() { '\u{fffd}' } else { c });
-    format!("`{}`", shown.collect::<String>())
+    format!("`{}`", printable(text, 1_000))
 }

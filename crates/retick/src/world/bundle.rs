@@ -88,6 +88,7 @@ impl<T: State> Bundle for T {
 
 macro_rules! tuple {
     ($($item:ident $index:tt),*) => {
+        #[allow(unused_variables, clippy::unused_unit)]
         impl<$($item: Bundle),*> Bundle for ($($item,)*) {
             type Lenders<'a> = ($($item::Lenders<'a>,)*);
 
@@ -133,6 +134,7 @@ macro_rules! tuple {
     };
 }
 
+tuple!();
 tuple!(A 0);
 tuple!(A 0, B 1);
 tuple!(A 0, B 1, C 2);

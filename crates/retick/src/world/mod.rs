@@ -96,6 +96,33 @@ impl World {
         self.typed().column.borrow().clone().into_union(Column::default())
     }
 
+    /// A world of the same game with nothing in it.
+    #[must_use]
+    pub fn emptied(&self) -> Self {
+        Self::new(&self.schema)
+    }
+
+    /// For mirroring into an engine: the entities that only one of the two worlds has, in id order.
+    /// `earlier` is a clone of this world, or an [emptied](Self::emptied) one.
+    pub fn spawned_or_despawned_since(&self, earlier: &Self) -> Vec<Entity> {
+        let (mut entities, [now, then]) =
+            (Vec::new(), [self, earlier].map(|it| it.columns[builtin::ALIVE].ids()));
+        now.differences(&then, &mut entities);
+        entities.retain(|entity| !entity.is_seat());
+        entities
+    }
+
+    /// The same for those whose `T` has been inserted, written or removed, in no particular order. It
+    /// may name some more. Its cost follows what has changed.
+    #[track_caller]
+    pub fn written_since<T: State>(&self, earlier: &Self) -> Vec<Entity> {
+        let (mut entities, [now, then]) =
+            (Vec::new(), [self, earlier].map(|it| it.typed::<T>().column.borrow()));
+        now.ids().differences(then.ids(), &mut entities);
+        now.compare(&then, |entity, _, _, _| entities.push(entity));
+        entities
+    }
+
     #[inline]
     #[track_caller]
     pub(crate) fn typed<T: State>(&self) -> &Shared<T> {

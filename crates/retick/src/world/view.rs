@@ -90,6 +90,11 @@ impl View {
         self.entities.get(&entity) == Some(&Source::Predicted)
     }
 
+    /// The entities that this client predicts, in no particular order.
+    pub fn predicted(&self) -> impl Iterator<Item = Entity> {
+        self.entities.iter().filter(|it| *it.1 == Source::Predicted).map(|(&entity, _)| entity)
+    }
+
     /// The entity's parent, which may itself be missing from the view.
     pub fn parent(&self, entity: Entity) -> Option<Entity> {
         self.get(entity).map(|parent: &Parent| parent.entity)

@@ -89,6 +89,9 @@ impl Link {
         self.pipes.iter_mut().for_each(|pipe| pipe.link = link.loss(settings.loss_percent / 100.0));
         self.client
             .set_smoothing(ClientConfig::default().smoothing * u32::from(settings.smoothing));
+        if !self.client.is_playing() {
+            return;
+        }
         if settings.prediction {
             self.unpredicted.drain(..).for_each(|entity| self.client.predict(entity, true));
         } else if let (Some((fighter, _)), true) =

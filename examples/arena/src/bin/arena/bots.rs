@@ -23,6 +23,10 @@ pub struct Options {
 
 pub fn play(Options { address, credentials, count, seconds }: &Options) -> Result<()> {
     let trust = credentials.trust()?;
+    ensure!(
+        *count == 1 || credentials.ticket().token.is_empty(),
+        "a token lets one in: give --count 1"
+    );
     let connections =
         (0..*count).map(|_| Connection::open_with(address, &trust, credentials.ticket()));
     let mut crew = Crew::new(connections.collect::<Result<Vec<_>, _>>()?);

@@ -24,7 +24,7 @@ pub struct Options {
     #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=100))]
     bots: u8,
     /// The most players in each match, besides its bots.
-    #[arg(long, default_value_t = 128)]
+    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
     max_players: u16,
     /// For how long a player who has fallen silent stays, and can reconnect.
     #[arg(long, default_value_t = 20)]
@@ -38,7 +38,7 @@ pub struct Options {
     /// Serves metrics for Prometheus here, such as `127.0.0.1:9100`.
     #[arg(long, value_name = "ADDRESS")]
     metrics: Option<SocketAddr>,
-    /// Reports to an Agones sidecar, and ends once the first match's last player has left.
+    /// Reports to an Agones sidecar, and drains once the first match's last player has left.
     #[cfg(feature = "agones")]
     #[arg(long)]
     agones: bool,
@@ -52,6 +52,9 @@ pub fn serve(options: &Options) -> Result<()> {
     let mut listeners = options.listen(&certificate)?.into_iter();
     let first = listeners.next().context("name a match")?;
     println!("listening on {} with the fingerprint {}", first.address(), certificate.fingerprint());
+    // A process that has lost a match must not go on looking healthy.
+    let (report, on_panic) = (std::panic::take_hook(), stop.clone());
+    std::panic::set_hook(Box::new(move |panic| (report(panic), on_panic.request()).0));
     std::thread::scope(|threads| {
         for listener in listeners {
             threads.spawn(|| arena::hosting::run(listener, bots, &stop, |_, _| {}));
@@ -69,11 +72,14 @@ pub fn serve(options: &Options) -> Result<()> {
 fn in_fleet(listener: Listener, bots: usize, stop: &Stop) -> Result<()> {
     let mut agones = retick_net::Agones::connect(None)?;
     agones.ready()?;
-    arena::hosting::run(listener, bots, stop, |server, events| {
+    let mut present = 0;
+    arena::hosting::run(listener, bots, stop, |_, events| {
+        use retick::ServerEvent::{Joined, Left};
         agones.health();
-        let has_lost_one =
-            events.iter().any(|event| matches!(event, retick::ServerEvent::Left(..)));
-        if has_lost_one && server.players().count() <= bots {
+        let left = events.iter().filter(|event| matches!(event, Left(..))).count();
+        present = present + events.iter().filter(|event| matches!(event, Joined(_))).count() - left;
+        // A second request would cut the other matches short.
+        if left > 0 && present <= bots && !stop.is_requested() {
             stop.request();
         }
     });
@@ -95,8 +101,8 @@ impl Options {
         let [grace, drain] =
             [self.grace_seconds, self.drain_seconds].map(|it| Duration::from_secs(it.into()));
         let (mut listeners, max_players) = (Vec::<Listener>::new(), usize::from(self.max_players));
-        for name in &self.matches {
-            let config = ListenerConfig { name: name.clone(), max_players, grace, drain };
+        for name in self.matches.iter().map(|name| name.trim()) {
+            let config = ListenerConfig { name: name.into(), max_players, grace, drain };
             let mut listener = match listeners.first() {
                 Some(first) => first.open_match(name, max_players)?,
                 None => Listener::with_config(&self.address[..], certificate, config)?,
