@@ -3,7 +3,7 @@
 use crate::entities::edit;
 use crate::messages::{self, Typed};
 use crate::mirror::{self, Target};
-use crate::{Net, NetSystems, NetUpdate, Networked};
+use crate::{EntityMap, Net, NetSystems, NetUpdate, Networked};
 use bevy_app::{App, AppExit, Last, Plugin};
 use bevy_ecs::prelude::*;
 use bevy_ecs::world::CommandQueue;
@@ -137,17 +137,17 @@ fn update<G: Game>(net: Option<NonSendMut<NetClient<G>>>, time: Option<Res<Time<
 type Marked = QueryState<(Entity, &'static Networked), With<Predicted>>;
 
 fn show<G: Game>(world: &mut World, marked: &mut Marked) {
-    mirror::run(world, |net: Option<&mut NetClient<G>>, mirrors, to| {
-        let state = net.as_ref().map(|net| ConnectionState::of(net)).unwrap_or_default();
-        to.world.resource_mut::<ConnectionState>().set_if_neq(state);
-        let Some(NetClient { client, events, is_new, .. }) = net else {
-            return to.map.clear(to.queue);
-        };
+    let net = world.get_non_send::<NetClient<G>>();
+    let state = net.map(|net| ConnectionState::of(net)).unwrap_or_default();
+    if net.is_none_or(|net| net.is_new) {
+        EntityMap::clear(world);
+    }
+    world.resource_mut::<ConnectionState>().set_if_neq(state);
+    mirror::run(world, |NetClient::<G> { client, events, is_new, .. }, mirrors, to| {
         let (view, mut marks) = (client.view(), CommandQueue::default());
         // The view decides what exists, so an entity that Bevy has despawned comes back.
         let mut arrivals: Vec<_> = to.map.lost.drain(..).filter(|&id| view.contains(id)).collect();
         if std::mem::take(is_new) {
-            to.map.clear(to.queue);
             arrivals = view.entities().collect();
         }
         let appeared =

@@ -61,11 +61,10 @@ impl EntityMap {
         }
     }
 
-    pub(crate) fn clear(&mut self, queue: &mut CommandQueue) {
-        self.lost.clear();
-        for (_, entity) in self.entities.drain() {
-            queue.push(edit(entity, |it| it.despawn()));
-        }
+    /// Despawns them all.
+    pub(crate) fn clear(world: &mut World) {
+        let old = std::mem::take(&mut *world.resource_mut::<Self>());
+        old.entities.into_values().for_each(|entity| edit(entity, |it| it.despawn())(world));
     }
 }
 

@@ -29,18 +29,19 @@ pub(crate) trait Mirror: Send + Sync {
 #[derive(Resource, Default)]
 pub(crate) struct Mirrors(Vec<Box<dyn Mirror>>);
 
-/// Runs `copy` with the non-send resource `N` taken out of the world, and then applies the queue.
+/// Runs `copy` with the non-send resource `N`, if there is one, and then applies the queue.
 pub(crate) fn run<N: 'static>(
     world: &mut World,
-    copy: impl FnOnce(Option<&mut N>, &mut [Box<dyn Mirror>], &mut Target),
+    copy: impl FnOnce(&mut N, &mut [Box<dyn Mirror>], &mut Target),
 ) {
-    let (mut net, mut queue) = (world.remove_non_send::<N>(), CommandQueue::default());
+    let Some(mut net) = world.remove_non_send::<N>() else { return };
     let mut map = std::mem::take(&mut *world.resource_mut::<EntityMap>());
     let mut mirrors = std::mem::take(&mut *world.resource_mut::<Mirrors>());
-    copy(net.as_mut(), &mut mirrors.0, &mut Target { world, map: &mut map, queue: &mut queue });
+    let mut queue = CommandQueue::default();
+    copy(&mut net, &mut mirrors.0, &mut Target { world, map: &mut map, queue: &mut queue });
     *world.resource_mut() = map;
     *world.resource_mut() = mirrors;
-    net.into_iter().for_each(|net| world.insert_non_send(net));
+    world.insert_non_send(net);
     queue.apply(world);
 }
 
@@ -50,7 +51,11 @@ pub(crate) fn add<T: State, C: Component<Mutability = Mutable> + Clone + Default
     update: impl Fn(&T, &C) -> Option<C> + Copy + Send + Sync + 'static,
 ) {
     let query = app.world_mut().query_filtered();
-    app.world_mut().get_resource_or_init::<Mirrors>().0.push(Box::new(Pair { query, update }));
+    app.world_mut().get_resource_or_init::<Mirrors>().0.push(Box::new(Pair {
+        query,
+        update,
+        order: Vec::new(),
+    }));
 }
 
 /// Says that an entity's `C` comes from its `T`. Other entities may get theirs from elsewhere.
@@ -62,6 +67,8 @@ type Copies<T, C> = QueryState<(Entity, &'static mut C), With<Mirrored<T, C>>>;
 struct Pair<T: State, C: Component<Mutability = Mutable>, F> {
     query: Copies<T, C>,
     update: F,
+    /// The entities as the last frame met them. Most frames meet the same, and so need no hashing.
+    order: Vec<(retick::Entity, Entity)>,
 }
 
 fn insert<T: State, C: Component + Clone + Default>(
@@ -79,48 +86,82 @@ fn remove<T: State, C: Component>(entity: Entity) -> impl FnOnce(&mut World) + S
     edit(entity, |mut it| _ = it.remove::<(C, Mirrored<T, C>)>())
 }
 
+impl<T, C, F> Pair<T, C, F>
+where
+    T: State,
+    C: Component<Mutability = Mutable> + Clone + Default,
+    F: Fn(&T, &C) -> Option<C> + Copy + Send + Sync + 'static,
+{
+    /// Returns a function that copies one value, and says whether the entity had a copy already.
+    fn copier<'a>(&'a mut self, to: &'a mut Target) -> impl FnMut(retick::Entity, &T) -> bool {
+        let (Self { query, update, order }, Target { world, map, queue }) = (self, to);
+        let (mut copies, mut nth) = (query.query_mut(world), 0);
+        move |id, value| {
+            if nth == order.len() {
+                order.push((retick::Entity::NONE, Entity::PLACEHOLDER));
+            }
+            let (known, entity) = &mut order[nth];
+            nth += 1;
+            let mut write = |entity| {
+                let copy = copies.get_mut(entity).ok().map(|(_, copy)| copy);
+                copy.map(|mut copy| update(value, &copy).map(|new| *copy = new)).is_some()
+            };
+            if *known == id && write(*entity) {
+                return true;
+            }
+            let Some(found) = map.get(id) else { return false };
+            (*known, *entity) = (id, found);
+            write(found) || {
+                queue.push(insert(found, value.clone(), *update));
+                false
+            }
+        }
+    }
+}
+
 impl<T, C, F> Mirror for Pair<T, C, F>
 where
     T: State,
     C: Component<Mutability = Mutable> + Clone + Default,
     F: Fn(&T, &C) -> Option<C> + Copy + Send + Sync + 'static,
 {
-    fn show(&mut self, view: &View, Target { world, map, queue }: &mut Target) {
-        let (mut copies, mut found) = (self.query.query_mut(world), 0);
-        for (id, value) in view.iter::<T>() {
-            let Some(entity) = map.get(id) else { continue };
-            if let Ok((_, mut copy)) = copies.get_mut(entity) {
-                found += 1;
-                (self.update)(value, &copy).into_iter().for_each(|new| *copy = new);
-            } else {
-                queue.push(insert(entity, value.clone(), self.update));
-            }
-        }
-        if found < copies.iter().len() {
-            for (entity, _) in self.query.iter(world) {
+    fn show(&mut self, view: &View, to: &mut Target) {
+        let found = {
+            let mut copy = self.copier(to);
+            view.iter::<T>().filter(|&(id, value)| copy(id, value)).count()
+        };
+        let copies = self.query.iter(to.world);
+        if found < copies.len() {
+            for (entity, _) in copies {
                 // One that is leaving keeps its components, for the observers of that.
-                let id = world.get(entity).map(crate::Networked::id).unwrap_or_default();
+                let id = to.world.get(entity).map(crate::Networked::id).unwrap_or_default();
                 if view.contains(id) && view.get::<T>(id).is_none() {
-                    queue.push(remove::<T, C>(entity));
+                    to.queue.push(remove::<T, C>(entity));
                 }
             }
         }
     }
 
-    fn follow(&mut self, now: &retick::World, earlier: [&retick::World; 2], to: &mut Target) {
-        let mut copies = self.query.query_mut(to.world);
-        let mut written = earlier.map(|earlier| now.written_since::<T>(earlier)).concat();
-        written.sort();
-        written.dedup();
-        for id in written {
-            let Some(entity) = to.map.get(id).filter(|_| now.contains(id)) else { continue };
-            match (now.get::<T>(id), copies.get_mut(entity)) {
-                (Some(value), Ok((_, mut copy))) => {
-                    (self.update)(&value, &copy).into_iter().for_each(|new| *copy = new);
-                }
-                (Some(value), Err(_)) => to.queue.push(insert(entity, value, self.update)),
-                (None, _) => to.queue.push(remove::<T, C>(entity)),
-            }
+    fn follow(
+        &mut self,
+        now: &retick::World,
+        [shown, collected]: [&retick::World; 2],
+        to: &mut Target,
+    ) {
+        let mut removed = Vec::new();
+        {
+            let mut copy = self.copier(to);
+            let mut visit = |id, value: Option<&T>| match value {
+                Some(value) => _ = copy(id, value),
+                None => removed.push(id),
+            };
+            now.each_written_since(collected, &mut visit);
+            collected.each_written_since::<T>(shown, |id, _| visit(id, now.get(id).as_ref()));
+        }
+        for entity in
+            removed.into_iter().filter(|&id| now.contains(id)).filter_map(|id| to.map.get(id))
+        {
+            to.queue.push(remove::<T, C>(entity));
         }
     }
 }

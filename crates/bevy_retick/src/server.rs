@@ -2,8 +2,9 @@
 
 use crate::entities::edit;
 use crate::messages::{self, Typed};
-use crate::{Net, NetSystems, NetUpdate, Networked, mirror};
+use crate::{EntityMap, Net, NetSystems, NetUpdate, Networked, mirror};
 use bevy_app::{App, AppExit, Last, Plugin};
+use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemState;
 use bevy_ecs::world::CommandQueue;
@@ -44,6 +45,8 @@ pub struct NetServer<G: Game> {
     /// that Bevy spawns and the same frame's tick despawns is only in the second.
     shown: retick::World,
     collected: retick::World,
+    /// The tick that Bevy has put on what the mirrors last wrote.
+    mirrored_at: Tick,
     is_new: bool,
 }
 
@@ -57,7 +60,15 @@ impl<G: Game> NetServer<G> {
     /// with the elapsed `Time<Real>`, and [`Server::poll_transmit`] after it.
     pub fn without_transport(server: Server<G>) -> Self {
         let (shown, collected) = (server.world().emptied(), server.world().emptied());
-        Self { server, listener: None, events: Vec::new(), shown, collected, is_new: true }
+        Self {
+            server,
+            listener: None,
+            events: Vec::new(),
+            shown,
+            collected,
+            mirrored_at: Tick::new(0),
+            is_new: true,
+        }
     }
 
     /// The listener, for accounts and local players.
@@ -94,7 +105,7 @@ impl Replicate {
 }
 
 type Editor<'a> = &'a dyn Fn(retick::Entity) -> EntityMut<'a>;
-type Collector = Box<dyn FnMut(&mut World, &retick::World, Editor) + Send + Sync>;
+type Collector = Box<dyn FnMut(&mut World, (&retick::World, Tick), Editor) + Send + Sync>;
 
 /// Each gives retick what Bevy's systems have done to one type of component.
 #[derive(Resource, Default)]
@@ -105,19 +116,19 @@ pub(crate) fn add_collector<T: State + Component + PartialEq>(app: &mut App) {
         Query<
             'static,
             'static,
-            (&'static Networked, &'static T),
+            (&'static Networked, Ref<'static, T>),
             Or<(Changed<T>, Added<Networked>)>,
         >,
         Query<'static, 'static, &'static Networked, Without<T>>,
         RemovedComponents<'static, 'static, T>,
     );
     let mut reads = SystemState::<Reads<T>>::new(app.world_mut());
-    let collector: Collector = Box::new(move |world, shown, entity| {
+    let collector: Collector = Box::new(move |world, (shown, mirrored_at), entity| {
         let Ok((written, lacking, mut removed)) = reads.get_mut(world) else { return };
         // The mirror's own writes count as changes too, and must not undo a later `Server::edit`.
         for (&Networked(id), value) in written {
-            if shown.get(id).as_ref() != Some(value) {
-                entity(id).insert(value.clone());
+            if value.last_changed() != mirrored_at && shown.get(id).as_ref() != Some(&*value) {
+                entity(id).insert(T::clone(&value));
             }
         }
         for &Networked(id) in removed.read().filter_map(|it| lacking.get(it).ok()) {
@@ -130,11 +141,11 @@ pub(crate) fn add_collector<T: State + Component + PartialEq>(app: &mut App) {
 }
 
 fn collect<G: Game>(world: &mut World, new: &mut QueryState<(Entity, &mut Replicate)>) {
-    mirror::run(world, |net: Option<&mut NetServer<G>>, _, to| {
-        let Some(NetServer { server, is_new, .. }) = net else { return to.map.clear(to.queue) };
-        if std::mem::take(is_new) {
-            to.map.clear(to.queue);
-        }
+    let net = world.get_non_send_mut::<NetServer<G>>();
+    if net.is_none_or(|mut net| std::mem::take(&mut net.is_new)) {
+        EntityMap::clear(world);
+    }
+    mirror::run(world, |NetServer::<G> { server, .. }, _, to| {
         server.edit(|sim| {
             to.map.lost.drain(..).for_each(|id| sim.despawn(id));
             for (entity, mut replicate) in new.iter_mut(to.world) {
@@ -148,15 +159,16 @@ fn collect<G: Game>(world: &mut World, new: &mut QueryState<(Entity, &mut Replic
             }
         });
     });
-    let Some(mut net) = world.remove_non_send::<NetServer<G>>() else { return };
-    let NetServer { server, shown, collected, .. } = &mut net;
-    world.resource_scope(|world, mut collectors: Mut<Collectors>| {
-        server.edit(|sim| {
-            collectors.0.iter_mut().for_each(|collect| collect(world, shown, &|id| sim.entity(id)));
+    mirror::run(world, |NetServer::<G> { server, shown, collected, mirrored_at, .. }, _, to| {
+        to.world.resource_scope(|world, mut collectors: Mut<Collectors>| {
+            server.edit(|sim| {
+                for collect in &mut collectors.0 {
+                    collect(world, (shown, *mirrored_at), &|id| sim.entity(id));
+                }
+            });
         });
+        collected.clone_from(server.world());
     });
-    collected.clone_from(server.world());
-    world.insert_non_send(net);
 }
 
 fn update<G: Game>(net: Option<NonSendMut<NetServer<G>>>, time: Option<Res<Time<Real>>>) {
@@ -169,23 +181,26 @@ fn update<G: Game>(net: Option<NonSendMut<NetServer<G>>>, time: Option<Res<Time<
 }
 
 fn follow<G: Game>(world: &mut World) {
-    mirror::run(world, |net: Option<&mut NetServer<G>>, mirrors, to| {
-        let Some(NetServer { server, events, shown, collected, .. }) = net else { return };
-        let (now, mut marks) = (server.world(), CommandQueue::default());
-        let (born, dead): (Vec<_>, Vec<_>) = [&*shown, &*collected]
-            .into_iter()
-            .flat_map(|earlier| now.spawned_or_despawned_since(earlier))
-            .partition(|&id| now.contains(id));
-        born.into_iter().for_each(|id| to.map.admit(id, to.world, &mut marks));
-        for mirror in mirrors {
-            mirror.follow(now, [shown, collected], to);
-        }
-        to.queue.append(&mut marks);
-        messages::write(events.iter().filter_map(Typed::of_server), to.map, to.world);
-        dead.into_iter().for_each(|id| to.map.dismiss(id, to.queue));
-        to.world.write_message_batch(events.drain(..).map(Net));
-        shown.clone_from(now);
-    });
+    mirror::run(
+        world,
+        |NetServer::<G> { server, events, shown, collected, mirrored_at, .. }, mirrors, to| {
+            let (now, mut marks) = (server.world(), CommandQueue::default());
+            let (born, dead): (Vec<_>, Vec<_>) = [&*shown, &*collected]
+                .into_iter()
+                .flat_map(|earlier| now.spawned_or_despawned_since(earlier))
+                .partition(|&id| now.contains(id));
+            born.into_iter().for_each(|id| to.map.admit(id, to.world, &mut marks));
+            for mirror in mirrors {
+                mirror.follow(now, [shown, collected], to);
+            }
+            *mirrored_at = to.world.increment_change_tick();
+            to.queue.append(&mut marks);
+            messages::write(events.iter().filter_map(Typed::of_server), to.map, to.world);
+            dead.into_iter().for_each(|id| to.map.dismiss(id, to.queue));
+            to.world.write_message_batch(events.drain(..).map(Net));
+            shown.clone_from(now);
+        },
+    );
 }
 
 fn close<G: Game>(net: Option<NonSendMut<NetServer<G>>>) {

@@ -112,15 +112,19 @@ impl World {
         entities
     }
 
-    /// The same for those whose `T` has been inserted, written or removed, in no particular order. It
-    /// may name some more. Its cost follows what has changed.
+    /// Visits each entity whose `T` has been inserted, written or removed since then, with what it
+    /// has now. It may visit some more. Its cost follows what has changed.
     #[track_caller]
-    pub fn written_since<T: State>(&self, earlier: &Self) -> Vec<Entity> {
-        let (mut entities, [now, then]) =
+    pub fn each_written_since<T: State>(
+        &self,
+        earlier: &Self,
+        mut visit: impl FnMut(Entity, Option<&T>),
+    ) {
+        let (mut added_or_removed, [now, then]) =
             (Vec::new(), [self, earlier].map(|it| it.typed::<T>().column.borrow()));
-        now.ids().differences(then.ids(), &mut entities);
-        now.compare(&then, |entity, _, _, _| entities.push(entity));
-        entities
+        now.ids().differences(then.ids(), &mut added_or_removed);
+        added_or_removed.into_iter().for_each(|entity| visit(entity, now.get(entity)));
+        now.compare(&then, |entity, _, _, value| visit(entity, Some(value)));
     }
 
     #[inline]
