@@ -3,8 +3,8 @@
 use crate::entities::edit;
 use crate::messages::{self, Typed};
 use crate::mirror::{self, Target};
-use crate::{EntityMap, Net, NetSystems, NetUpdate, Networked};
-use bevy_app::{App, AppExit, Last, Plugin};
+use crate::{EntityMap, Net, NetExit, NetSystems, NetUpdate, Networked};
+use bevy_app::{App, AppExit, Plugin};
 use bevy_ecs::prelude::*;
 use bevy_ecs::world::CommandQueue;
 use bevy_time::{Real, Time};
@@ -41,7 +41,7 @@ impl<G: Game> Plugin for ClientPlugin<G> {
         app.init_resource::<ConnectionState>().add_message::<Net<Event>>();
         app.add_systems(NetUpdate, update::<G>.in_set(NetSystems::Network));
         app.add_systems(NetUpdate, show::<G>.in_set(NetSystems::Mirror));
-        app.add_systems(Last, leave::<G>.run_if(on_message::<AppExit>));
+        app.add_systems(NetExit, leave::<G>.run_if(on_message::<AppExit>));
     }
 }
 
@@ -147,7 +147,8 @@ fn show<G: Game>(world: &mut World, marked: &mut Marked) {
         let (view, mut marks) = (client.view(), CommandQueue::default());
         // The view decides what exists, so an entity that Bevy has despawned comes back.
         let mut arrivals: Vec<_> = to.map.lost.drain(..).filter(|&id| view.contains(id)).collect();
-        if std::mem::take(is_new) {
+        *is_new = false;
+        if !std::mem::replace(&mut to.map.is_filled, true) {
             arrivals = view.entities().collect();
         }
         let appeared =

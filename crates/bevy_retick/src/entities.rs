@@ -5,8 +5,8 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::world::{CommandQueue, DeferredWorld};
 use bevy_platform::collections::HashMap;
 
-/// Marks a Bevy entity that stands for one of retick's. It is inserted after the mirrored
-/// components, so an observer of `On<Add, Networked>` sees them all.
+/// Marks a Bevy entity that stands for one of retick's. On an entity that comes from retick, it
+/// is inserted after the mirrored components, so an observer of `On<Add, Networked>` sees them all.
 #[derive(Component, Debug)]
 #[component(immutable, on_remove = forget)]
 pub struct Networked(pub(crate) retick::Entity);
@@ -33,6 +33,8 @@ pub struct EntityMap {
     pub(crate) entities: HashMap<retick::Entity, Entity>,
     /// Those that the game has despawned in Bevy.
     pub(crate) lost: Vec<retick::Entity>,
+    /// Whether it has had all of retick's entities since it was cleared.
+    pub(crate) is_filled: bool,
 }
 
 impl EntityMap {

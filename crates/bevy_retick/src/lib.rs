@@ -17,7 +17,7 @@ pub use entities::{EntityMap, Networked};
 pub use messages::{FieldChanged, Net, Played, Received};
 pub use server::{NetServer, Replicate, ServerPlugin};
 
-use bevy_app::{App, MainScheduleOrder, PreUpdate};
+use bevy_app::{App, Last, MainScheduleOrder, PreUpdate};
 use bevy_ecs::component::Mutable;
 use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::ScheduleLabel;
@@ -29,7 +29,12 @@ use std::time::Duration;
 #[derive(ScheduleLabel, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NetUpdate;
 
-/// The steps of [`NetUpdate`], in order.
+/// After `Last`, in which closing a window writes `AppExit`.
+#[derive(ScheduleLabel, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct NetExit;
+
+/// The steps of [`NetUpdate`], in order. On a server, write replicated components before the first or
+/// after the last: `tick`'s results replace what is written in between.
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum NetSystems {
     /// A client reads its input. A server takes what Bevy's systems have written.
@@ -113,7 +118,9 @@ fn prepare(app: &mut App) {
         !app.world().contains_resource::<EntityMap>(),
         "an App has one retick plugin: run a host's server in an App or a thread of its own"
     );
-    app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(PreUpdate, NetUpdate);
+    let mut order = app.world_mut().resource_mut::<MainScheduleOrder>();
+    order.insert_after(PreUpdate, NetUpdate);
+    order.insert_after(Last, NetExit);
     app.init_resource::<EntityMap>().init_resource::<mirror::Mirrors>();
     app.init_resource::<messages::Translators>();
     let steps = (NetSystems::Input, NetSystems::Network, NetSystems::Mirror);

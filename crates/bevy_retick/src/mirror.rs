@@ -2,13 +2,14 @@
 //!
 //! Insertions and removals are queued, so that observers run when every resource is back in place.
 
-use crate::EntityMap;
 use crate::entities::edit;
+use crate::{EntityMap, Networked};
 use bevy_app::App;
 use bevy_ecs::component::Mutable;
 use bevy_ecs::prelude::*;
 use bevy_ecs::world::CommandQueue;
 use retick::{State, View};
+use std::any::TypeId;
 use std::marker::PhantomData;
 
 /// Bevy's side of a copy.
@@ -62,7 +63,11 @@ pub(crate) fn add<T: State, C: Component<Mutability = Mutable> + Clone + Default
 #[derive(Component)]
 struct Mirrored<T: State, C: Component>(PhantomData<(T, C)>);
 
-type Copies<T, C> = QueryState<(Entity, &'static mut C), With<Mirrored<T, C>>>;
+/// How many keep an entity's `C`: each of its sources, and the game if it had put one there first.
+#[derive(Component)]
+struct Keepers<C: Component>(usize, PhantomData<C>);
+
+type Copies<T, C> = QueryState<(Entity, &'static mut C), (With<Mirrored<T, C>>, With<Networked>)>;
 
 struct Pair<T: State, C: Component<Mutability = Mutable>, F> {
     query: Copies<T, C>,
@@ -77,13 +82,25 @@ fn insert<T: State, C: Component + Clone + Default>(
     update: impl Fn(&T, &C) -> Option<C> + Send + 'static,
 ) -> impl FnOnce(&mut World) + Send + 'static {
     edit(entity, move |mut it| {
+        let is_own = it.contains::<C>() && TypeId::of::<T>() != TypeId::of::<C>();
+        let others = it.get::<Keepers<C>>().map_or(is_own.into(), |keepers| keepers.0);
+        let keepers =
+            Keepers::<C>(others + usize::from(!it.contains::<Mirrored<T, C>>()), PhantomData);
         let old = it.get::<C>().cloned().unwrap_or_default();
-        it.insert((update(&value, &old).unwrap_or(old), Mirrored::<T, C>(PhantomData)));
+        it.insert((update(&value, &old).unwrap_or(old), Mirrored::<T, C>(PhantomData), keepers));
     })
 }
 
 fn remove<T: State, C: Component>(entity: Entity) -> impl FnOnce(&mut World) + Send + 'static {
-    edit(entity, |mut it| _ = it.remove::<(C, Mirrored<T, C>)>())
+    edit(entity, |mut it| {
+        let was_source = it.take::<Mirrored<T, C>>().is_some();
+        match it.get_mut::<Keepers<C>>().filter(|_| was_source) {
+            Some(mut keepers) if keepers.0 > 1 => keepers.0 -= 1,
+            Some(_) => _ = it.remove::<(C, Keepers<C>)>(),
+            None if TypeId::of::<T>() == TypeId::of::<C>() => _ = it.remove::<C>(),
+            None => {}
+        }
+    })
 }
 
 impl<T, C, F> Pair<T, C, F>
@@ -134,7 +151,7 @@ where
         if found < copies.len() {
             for (entity, _) in copies {
                 // One that is leaving keeps its components, for the observers of that.
-                let id = to.world.get(entity).map(crate::Networked::id).unwrap_or_default();
+                let id = to.world.get(entity).map(Networked::id).unwrap_or_default();
                 if view.contains(id) && view.get::<T>(id).is_none() {
                     to.queue.push(remove::<T, C>(entity));
                 }
@@ -157,6 +174,7 @@ where
             };
             now.each_written_since(collected, &mut visit);
             collected.each_written_since::<T>(shown, |id, _| visit(id, now.get(id).as_ref()));
+            now.get(retick::Entity::WORLD).inspect(|it| visit(retick::Entity::WORLD, Some(it)));
         }
         for entity in
             removed.into_iter().filter(|&id| now.contains(id)).filter_map(|id| to.map.get(id))

@@ -2,8 +2,8 @@
 
 use crate::entities::edit;
 use crate::messages::{self, Typed};
-use crate::{EntityMap, Net, NetSystems, NetUpdate, Networked, mirror};
-use bevy_app::{App, AppExit, Last, Plugin};
+use crate::{EntityMap, Net, NetExit, NetSystems, NetUpdate, Networked, mirror};
+use bevy_app::{App, AppExit, Plugin};
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemState;
@@ -30,7 +30,7 @@ impl<G: Game> Plugin for ServerPlugin<G> {
         app.add_systems(NetUpdate, collect::<G>.in_set(NetSystems::Input));
         app.add_systems(NetUpdate, update::<G>.in_set(NetSystems::Network));
         app.add_systems(NetUpdate, follow::<G>.in_set(NetSystems::Mirror));
-        app.add_systems(Last, close::<G>.run_if(on_message::<AppExit>));
+        app.add_systems(NetExit, close::<G>.run_if(on_message::<AppExit>));
     }
 }
 
@@ -98,7 +98,8 @@ impl<G: Game> DerefMut for NetServer<G> {
 pub struct Replicate(Option<Box<dyn FnOnce(EntityMut) + Send + Sync>>);
 
 impl Replicate {
-    /// Also sets the entity's owner, visibility and so on, before any client hears of it.
+    /// Also sets the entity's owner, visibility and so on, before any client hears of it. On an entity
+    /// that is networked already, it changes those.
     pub fn with(set_up: impl FnOnce(EntityMut) -> EntityMut + Send + Sync + 'static) -> Self {
         Self(Some(Box::new(|entity| _ = set_up(entity))))
     }
@@ -140,21 +141,30 @@ pub(crate) fn add_collector<T: State + Component + PartialEq>(app: &mut App) {
     app.world_mut().get_resource_or_init::<Collectors>().0.push(collector);
 }
 
-fn collect<G: Game>(world: &mut World, new: &mut QueryState<(Entity, &mut Replicate)>) {
+fn collect<G: Game>(
+    world: &mut World,
+    new: &mut QueryState<(Entity, &mut Replicate, Option<&Networked>)>,
+) {
     let net = world.get_non_send_mut::<NetServer<G>>();
     if net.is_none_or(|mut net| std::mem::take(&mut net.is_new)) {
         EntityMap::clear(world);
     }
-    mirror::run(world, |NetServer::<G> { server, .. }, _, to| {
+    mirror::run(world, |NetServer::<G> { server, shown, .. }, _, to| {
+        if !std::mem::replace(&mut to.map.is_filled, true) {
+            *shown = shown.emptied();
+        }
         server.edit(|sim| {
             to.map.lost.drain(..).for_each(|id| sim.despawn(id));
-            for (entity, mut replicate) in new.iter_mut(to.world) {
-                let spawned = sim.spawn(());
+            for (entity, mut replicate, known) in new.iter_mut(to.world) {
+                let spawned = known.map_or_else(|| sim.spawn(()), |it| sim.entity(it.0));
                 replicate.0.take().into_iter().for_each(|set_up| set_up(spawned));
-                let id = spawned.id();
+                let (id, is_known) = (spawned.id(), known.is_some());
                 to.map.entities.insert(id, entity);
                 to.queue.push(edit(entity, move |mut it| {
-                    it.remove::<Replicate>().insert(Networked(id));
+                    it.remove::<Replicate>();
+                    if !is_known {
+                        it.insert(Networked(id));
+                    }
                 }));
             }
         });
@@ -189,7 +199,10 @@ fn follow<G: Game>(world: &mut World) {
                 .into_iter()
                 .flat_map(|earlier| now.spawned_or_despawned_since(earlier))
                 .partition(|&id| now.contains(id));
-            born.into_iter().for_each(|id| to.map.admit(id, to.world, &mut marks));
+            // It cannot be despawned, so it comes back.
+            for id in born.into_iter().chain([retick::Entity::WORLD]) {
+                to.map.admit(id, to.world, &mut marks);
+            }
             for mirror in mirrors {
                 mirror.follow(now, [shown, collected], to);
             }

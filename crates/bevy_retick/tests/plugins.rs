@@ -1,6 +1,6 @@
 //! A server's App and a client's, headless, over a faulty link.
 
-use bevy_app::{App, AppExit, Update};
+use bevy_app::{App, AppExit, Last, Update};
 use bevy_ecs::prelude::*;
 use bevy_retick::*;
 use bevy_time::{Real, Time, TimePlugin, TimeUpdateStrategy};
@@ -281,14 +281,61 @@ fn over_quic_a_client_that_exits_says_so() {
     server.insert_non_send(NetServer::new(Server::new(Walk), listener));
     client.insert_non_send(NetClient::new(Client::new(Walk), connection));
     let left = ServerEvent::Left(PlayerId(0), DisconnectReason::Left);
+    client.add_systems(Last, |own: Query<&Predicted>, mut exit: MessageWriter<AppExit>| {
+        own.iter().for_each(|_| _ = exit.write(AppExit::Success));
+    });
     let has_left = (0..5_000).any(|_| {
-        if !all::<Predicted>(&mut client).is_empty() {
-            client.world_mut().write_message(AppExit::Success);
+        if client.should_exit().is_none() {
+            client.update();
         }
-        client.update();
         server.update();
         std::thread::sleep(Duration::from_millis(4));
         logged::<Net<ServerEvent>>(&server).iter().any(|it| it.0 == left)
     });
     assert!(has_left);
+}
+
+#[test]
+fn a_target_stays_while_any_source_does() {
+    let mut pair = Pair::new();
+    for app in [&mut pair.server, &mut pair.client] {
+        app.replicate_as(|health: &Health, it: &mut Transform| it.scale.y = health.0.into());
+    }
+    let entity = pair.server.world_mut().spawn((Replicate::default(), Health(5), Body(2.0))).id();
+    pair.run(40);
+    pair.server.world_mut().entity_mut(entity).remove::<Health>();
+    pair.run(40);
+    for (app, entity) in [(&pair.server, entity), (&pair.client, pair.copy(entity).unwrap())] {
+        let it = app.world().get::<Transform>(entity).unwrap();
+        assert_eq!((it.translation.x, it.scale.y), (2.0, 5.0));
+    }
+}
+
+#[test]
+fn replicating_again_changes_the_same_entity() {
+    let mut pair = Pair::new();
+    let entity = pair.server.world_mut().spawn((Replicate::default(), Health(5))).id();
+    pair.run(40);
+    pair.server
+        .world_mut()
+        .entity_mut(entity)
+        .insert(Replicate::with(|it| it.hide_from(PlayerId(0))));
+    pair.run(40);
+    assert_eq!(all::<Health>(&mut pair.client), []);
+    assert_eq!(pair.core().world().iter::<Health>().count(), 1);
+}
+
+#[test]
+fn what_cannot_go_comes_back_whole() {
+    let mut pair = Pair::new();
+    pair.core().edit(|sim| _ = sim.entity(retick::Entity::WORLD).insert(Health(9)));
+    pair.run(40);
+    let singleton = all::<Health>(&mut pair.server)[0];
+    pair.server.world_mut().despawn(singleton);
+    let net = pair.client.world_mut().remove_non_send::<NetClient<Walk>>().unwrap();
+    pair.client.update();
+    pair.client.insert_non_send(net);
+    pair.run(2);
+    assert_eq!([&mut pair.server, &mut pair.client].map(|app| all::<Health>(app).len()), [1, 1]);
+    assert_eq!(all::<Predicted>(&mut pair.client).len(), 1);
 }

@@ -2,6 +2,7 @@
 
 use super::Pose;
 use super::rapier::math::{AngVector, Vector};
+use super::rapier::prelude::RigidBodyVelocity;
 use retick::{Effect, Entity, Field, State};
 
 impl Pose {
@@ -110,6 +111,19 @@ impl Body {
     /// Whether it has come to rest, and so costs no bytes and next to no time.
     pub fn is_asleep(&self) -> bool {
         self.rest.bed != 0
+    }
+
+    /// That of the point at this offset from its origin.
+    pub(super) fn velocity_at(&self, offset: Vector) -> Vector {
+        let velocity = RigidBodyVelocity { linvel: self.velocity, angvel: self.spin };
+        velocity.velocity_at_point(offset, Vector::ZERO)
+    }
+
+    /// Without NaN, infinity, or a spin that it may not have.
+    pub(super) fn sound(self) -> Self {
+        let spins = self.spin.is_finite() && (self.is_kinematic || !self.is_upright);
+        let velocity = if self.velocity.is_finite() { self.velocity } else { Vector::ZERO };
+        Self { velocity, spin: if spins { self.spin } else { AngVector::default() }, ..self }
     }
 }
 

@@ -22,6 +22,7 @@ pub(super) struct Piece {
 
 impl Piece {
     pub fn new(solid: Solid, body: Option<Body>, dt: f32) -> Self {
+        let body = body.map(Body::sound);
         let (travel, turn) =
             body.map(|it| (it.velocity * dt, magnitude(it.spin) * dt)).unwrap_or_default();
         let swept = solid.aabb.merged(&solid.aabb.translated(travel));
@@ -31,11 +32,6 @@ impl Piece {
 
     pub fn is_dynamic(&self) -> bool {
         self.body.is_some_and(|body| !body.is_kinematic)
-    }
-
-    fn collides_with(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.solid.collider, &other.solid.collider);
-        ours.layers & theirs.collides_with != 0 && theirs.layers & ours.collides_with != 0
     }
 }
 
@@ -62,7 +58,8 @@ pub(super) fn find(pieces: &[Piece], joints: impl Iterator<Item = Joint>) -> Vec
     for (body, piece) in pieces.iter().enumerate().filter(|(_, piece)| piece.is_dynamic()) {
         let near = tree.intersect_aabb(&piece.reach).map(|other| other as usize);
         links.extend(
-            near.filter(|&it| it != body && piece.collides_with(&pieces[it])).map(|it| (body, it)),
+            near.filter(|&it| it != body && piece.solid.collides_with(&pieces[it].solid))
+                .map(|it| (body, it)),
         );
     }
     let mut leaders: Vec<_> = (0..pieces.len()).collect();

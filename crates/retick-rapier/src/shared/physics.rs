@@ -119,6 +119,11 @@ impl Physics {
 }
 
 impl Solid {
+    pub fn collides_with(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.collider, &other.collider);
+        ours.layers & theirs.collides_with != 0 && theirs.layers & ours.collides_with != 0
+    }
+
     /// At the origin of its parent.
     pub fn to_rapier(&self) -> ColliderBuilder {
         let Collider { density, friction, restitution, layers, collides_with, .. } = self.collider;

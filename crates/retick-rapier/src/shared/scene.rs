@@ -2,12 +2,12 @@
 
 use super::physics::{Solid, entity_of};
 use super::rapier::control::KinematicCharacterController;
-use super::rapier::math::Vector;
+use super::rapier::math::{Pose as Placement, Vector};
 use super::rapier::parry::bounding_volume::BoundingVolume;
 use super::rapier::parry::partitioning::{Bvh, BvhBuildStrategy};
 use super::rapier::parry::query::{DefaultQueryDispatcher, ShapeCastOptions};
 use super::rapier::prelude::{Aabb, ColliderSet, QueryFilter, QueryPipeline, Ray, RigidBodySet};
-use super::{Physics, Pose, Shape};
+use super::{Body, Physics, Pose, Shape};
 use retick::{Entity, Game, Pressed, Sim};
 
 /// The controller keeps clear of what it slides along by a nudge, which has to outlast the rounding of
@@ -19,6 +19,7 @@ const MIN_NUDGE: f32 = 0.001;
 pub struct Scene<'a> {
     physics: &'a Physics,
     solids: Vec<Solid>,
+    platforms: Vec<(Entity, Body)>,
     dt: f32,
     layers: u32,
     except: Entity,
@@ -61,6 +62,11 @@ impl Physics {
         Scene {
             physics: self,
             solids: self.solids(sim, poses),
+            platforms: sim
+                .iter::<Body>()
+                .filter(|it| it.1.is_kinematic)
+                .map(|it| (it.0, it.1.sound()))
+                .collect(),
             dt: sim.dt(),
             layers: u32::MAX,
             except: Entity::NONE,
@@ -83,7 +89,7 @@ impl Scene<'_> {
 
     /// What lies first between `from` and `from + travel`. It passes through sensors.
     pub fn cast_ray(&self, from: Vector, travel: Vector) -> Option<Hit> {
-        self.within(swept(Aabb::new(from, from), travel)?, false, |queries| {
+        self.within(swept(Aabb::new(from, from), travel)?, is_solid, |queries| {
             let (handle, hit) =
                 queries.cast_ray_and_get_normal(&Ray::new(from, travel), 1.0, true)?;
             let (entity, fraction) = (entity_of(&queries.colliders[handle]), hit.time_of_impact);
@@ -94,7 +100,7 @@ impl Scene<'_> {
     /// The same for a shape.
     pub fn cast_shape(&self, shape: Shape, from: Pose, travel: Vector) -> Option<Hit> {
         let (shape, from) = (self.physics.shape(shape)?, from.to_rapier());
-        self.within(swept(shape.compute_aabb(&from), travel)?, false, |queries| {
+        self.within(swept(shape.compute_aabb(&from), travel)?, is_solid, |queries| {
             let options = ShapeCastOptions::with_max_time_of_impact(1.0);
             let (handle, hit) = queries.cast_shape(&from, travel, &*shape, options)?;
             let (entity, fraction) = (entity_of(&queries.colliders[handle]), hit.time_of_impact);
@@ -107,55 +113,89 @@ impl Scene<'_> {
         let (Some(shape), at) = (self.physics.shape(shape), at.to_rapier()) else {
             return Vec::new();
         };
-        let mut entities: Vec<_> = self.within(shape.compute_aabb(&at), true, |queries| {
-            queries.intersect_shape(at, &*shape).filter_map(|(_, it)| entity_of(it)).collect()
-        });
+        let mut entities: Vec<_> = self.within(
+            shape.compute_aabb(&at),
+            |_| true,
+            |queries| {
+                queries.intersect_shape(at, &*shape).filter_map(|(_, it)| entity_of(it)).collect()
+            },
+        );
         entities.sort_unstable();
         entities
     }
 
     /// How far an entity gets if it wants to go by `travel`, sliding along walls and climbing slopes and
-    /// steps, and whether it then stands on something. It moves nothing.
+    /// steps, and whether it then stands on something. While `travel` points down, a kinematic body under
+    /// it carries it along. It moves nothing.
     pub fn move_character(
-        &mut self,
+        &self,
         entity: Entity,
         controller: &KinematicCharacterController,
         travel: Vector,
     ) -> (Vector, bool) {
-        let except = std::mem::replace(&mut self.except, entity);
+        let at = self.solids.binary_search_by_key(&entity, |solid| solid.entity).ok();
+        let Some(it) = at.map(|at| &self.solids[at]).filter(|_| travel.is_finite()) else {
+            return (Vector::ZERO, false);
+        };
         let normal_nudge_factor = controller.normal_nudge_factor.max(MIN_NUDGE);
         let controller = KinematicCharacterController { normal_nudge_factor, ..*controller };
-        let at = self.solids.binary_search_by_key(&entity, |solid| solid.entity).ok();
-        let moved = at.map(|at| &self.solids[at]).filter(|_| travel.is_finite()).map(|it| {
-            // A slide can turn the travel, and a step or a snap adds to it.
-            let reach = it.aabb.loosened(travel.length() + it.aabb.extents().length());
-            self.within(reach, false, |queries| {
-                controller.move_shape(self.dt, &queries, &*it.shape, &it.placement, travel, |_| {})
-            })
-        });
-        self.except = except;
-        moved.map_or((Vector::ZERO, false), |moved| (moved.translation, moved.grounded))
+        // A slide can turn the travel, and a step, a snap or a platform adds to it.
+        let reach = it.aabb.loosened(travel.length() + it.aabb.extents().length());
+        self.within(
+            reach,
+            |other| other.entity != entity && it.collides_with(other),
+            |queries| {
+                let (mut gone, mut ground) = (Vector::ZERO, None);
+                let mut go = |queries: QueryPipeline<'_>, by, ground: &mut Option<_>| {
+                    let from = Placement::from_translation(gone) * it.placement;
+                    let moved =
+                        controller.move_shape(self.dt, &queries, &*it.shape, &from, by, |met| {
+                            *ground = Some(met.handle)
+                                .filter(|_| met.hit.normal1.dot(controller.up) > 0.5)
+                                .or(*ground);
+                        });
+                    gone += moved.translation;
+                    moved.grounded
+                };
+                // Going nowhere gets it out of an overlap. Going down and along at once makes it stick.
+                let fall = controller.up * travel.dot(controller.up).min(0.0);
+                let legs = [travel - fall, fall].into_iter().filter(|&leg| leg != Vector::ZERO);
+                let is_grounded = legs.fold(go(queries, Vector::ZERO, &mut ground), |_, leg| {
+                    go(queries, leg, &mut ground)
+                });
+                let platform = ground.and_then(|handle| {
+                    let entity = entity_of(&queries.colliders[handle])?;
+                    let (_, body) = self.platforms.iter().find(|platform| platform.0 == entity)?;
+                    let offset = it.pose.position - queries.colliders[handle].translation();
+                    Some((
+                        QueryFilter::default().exclude_collider(handle),
+                        body.velocity_at(offset) * self.dt,
+                    ))
+                });
+                if let Some((filter, ride)) = platform.filter(|it| it.1 != Vector::ZERO) {
+                    go(queries.with_filter(filter), ride, &mut None);
+                }
+                (gone, is_grounded)
+            },
+        )
     }
 
     /// Asks of the colliders in a box alone, so that the answer does not depend on any others.
     fn within<R>(
         &self,
         aabb: Aabb,
-        with_sensors: bool,
+        counts: impl Fn(&Solid) -> bool,
         ask: impl FnOnce(QueryPipeline<'_>) -> R,
     ) -> R {
         let (mut colliders, mut level) =
             (ColliderSet::new(), Vec::from_iter(self.physics.level_within(&aabb)));
         level.sort_unstable();
-        level
-            .into_iter()
-            .for_each(|index| _ = colliders.insert(self.physics.level_collider(index)));
+        let level = level.into_iter().map(|index| self.physics.level_collider(index));
+        level.filter(|it| !it.is_sensor()).for_each(|it| _ = colliders.insert(it));
         for it in
             self.solids.iter().filter(|it| it.aabb.intersects(&aabb) && it.entity != self.except)
         {
-            if it.collider.layers & self.layers != 0
-                && (with_sensors || it.collider.collides_with != 0)
-            {
+            if it.collider.layers & self.layers != 0 && counts(it) {
                 colliders.insert(it.to_rapier().position(it.placement));
             }
         }
@@ -165,6 +205,10 @@ impl Scene<'_> {
         let (dispatcher, filter) = (&DefaultQueryDispatcher, QueryFilter::default());
         ask(QueryPipeline { dispatcher, bvh, bodies, colliders: &colliders, filter })
     }
+}
+
+fn is_solid(it: &Solid) -> bool {
+    it.collider.collides_with != 0
 }
 
 fn swept(aabb: Aabb, travel: Vector) -> Option<Aabb> {

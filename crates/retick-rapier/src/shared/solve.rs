@@ -21,7 +21,7 @@ pub(super) fn run(
     pieces: &[Piece],
     dt: f32,
     impacts: &mut Vec<Impact>,
-    mut store: impl FnMut(&Piece, Pose, Body),
+    mut store: impl FnMut(Pose, Body),
 ) {
     let mut world = PhysicsWorld::new();
     world.physics_pipeline.counters.disable();
@@ -58,7 +58,7 @@ pub(super) fn run(
             spin: moved.angvel(),
             ..piece.body.unwrap_or_default()
         };
-        store(piece, Pose::from_rapier(moved.position()), body);
+        store(Pose::from_rapier(moved.position()), body);
     }
     let known = impacts.len();
     impacts.extend(world.contact_pairs().filter_map(|pair| impact(pair, &world, pieces)));
@@ -158,16 +158,19 @@ fn impact(pair: &ContactPair, world: &PhysicsWorld, pieces: &[Piece]) -> Option<
     let colliders = [pair.collider1, pair.collider2].map(|handle| &world.colliders[handle]);
     let piece = |entity| pieces.binary_search_by_key(&entity, |piece| piece.solid.entity).ok();
     let [a, b] = colliders.map(|it| entity_of(it).and_then(piece).map(|at| &pieces[at]));
-    let velocity =
-        |piece: Option<&Piece>| piece.and_then(|it| it.body).unwrap_or_default().velocity;
-    let (normal, speed) =
-        (manifold.data.normal, (velocity(a) - velocity(b)).dot(manifold.data.normal));
-    if speed < IMPACT_SPEED || pair.total_impulse_magnitude() == 0.0 {
-        return None;
-    }
     let placement = a.map_or(*colliders[0].position(), |it| it.solid.placement);
     let point = placement
         * manifold.subshape_pos1().map_or(contact.local_p1, |inner| *inner * contact.local_p1);
+    let velocity = |piece: Option<&Piece>| {
+        piece
+            .and_then(|it| Some(it.body?.velocity_at(point - it.solid.pose.position)))
+            .unwrap_or_default()
+    };
+    let normal = manifold.data.normal;
+    let speed = (velocity(a) - velocity(b)).dot(normal);
+    if speed < IMPACT_SPEED || pair.total_impulse_magnitude() == 0.0 {
+        return None;
+    }
     // The first body by id comes first, whichever way round Rapier has them.
     let rank = |piece: Option<&Piece>| {
         piece.filter(|it| it.is_dynamic()).map(|it| std::cmp::Reverse(it.solid.entity))

@@ -11,6 +11,9 @@ const SLOW_VELOCITY: f32 = 0.06;
 const SLOW_SPIN: f32 = 0.12;
 const REST_SECONDS: f32 = 0.5;
 
+/// What velocities snap to.
+const GRAIN: f32 = 1.0 / 1024.0;
+
 impl Physics {
     /// Moves every body on by one tick, and returns the impacts. Call it once in [`Game::tick`].
     ///
@@ -28,6 +31,7 @@ impl Physics {
         };
 
         let (mut impacts, rest_ticks) = (Vec::new(), (REST_SECONDS / dt) as u16);
+        let mut moved = Vec::new();
         for group in groups::find(&pieces, sim.iter::<Joint>().map(|(_, joint)| joint)) {
             let members =
                 || group.bodies.iter().filter_map(|&at| Some((&pieces[at], pieces[at].body?)));
@@ -37,31 +41,36 @@ impl Physics {
             let is_still =
                 members().all(|(_, body)| body.rest.ticks >= rest_ticks && is_slow(&body));
             let bed = is_still.then(|| bed(&group, &pieces)).flatten();
-            let stays =
-                |body: Body| !body.is_asleep() || Some(body.rest.bed) == bed && !is_moving(&body);
-            if let Some(bed) = bed.filter(|_| members().all(|(_, body)| stays(body))) {
-                for (piece, body) in members().filter(|(_, body)| !body.is_asleep()) {
-                    let Body { velocity, spin, .. } = Body::default();
-                    store(
-                        piece,
-                        piece.solid.pose,
-                        Body { velocity, spin, rest: Rest { bed, ..body.rest }, ..body },
-                    );
-                }
+            if members().all(|(_, body)| Some(body.rest.bed) == bed && !is_moving(&body)) {
                 continue;
             }
-            self.advance(&group, &pieces, dt, &mut impacts, |piece, pose, mut body| {
-                let is_resting = is_slow(&body) && !body.is_asleep();
-                body.rest = Rest {
-                    ticks: if is_resting {
-                        rest_ticks.min(body.rest.ticks.saturating_add(1))
+            moved.clear();
+            self.advance(&group, &pieces, dt, &mut impacts, |pose, body| moved.push((pose, body)));
+            // Only the solver knows whether anything still holds a body up.
+            let is_held = |old: Body, new: &Body| {
+                let fall = (self.gravity * old.gravity_scale * dt).length();
+                is_slow(new) && new.velocity.distance(old.velocity) <= fall / 2.0 + 4.0 * GRAIN
+            };
+            let bed = bed.filter(|&bed| {
+                let is_ready =
+                    |old: Body| !old.is_asleep() || old.rest.bed == bed && !is_moving(&old);
+                members().zip(&moved).all(|((_, old), new)| is_ready(old) && is_held(old, &new.1))
+            });
+            for ((piece, old), &(pose, body)) in members().zip(&moved) {
+                if let Some(bed) = bed {
+                    let (Body { velocity, spin, .. }, rest) =
+                        (Body::default(), Rest { bed, ..old.rest });
+                    store(piece, piece.solid.pose, Body { velocity, spin, rest, ..old });
+                } else {
+                    let is_resting = is_slow(&body) && !old.is_asleep();
+                    let ticks = if is_resting {
+                        rest_ticks.min(old.rest.ticks.saturating_add(1))
                     } else {
                         0
-                    },
-                    bed: 0,
-                };
-                store(piece, pose, body);
-            });
+                    };
+                    store(piece, pose, Body { rest: Rest { ticks, bed: 0 }, ..braked(body) });
+                }
+            }
         }
         for piece in &pieces {
             if let Some(body) = piece.body.filter(|body| body.is_kinematic && is_moving(body)) {
@@ -72,14 +81,14 @@ impl Physics {
         impacts
     }
 
-    /// Calls `store` with each body's new state.
+    /// Calls `store` with each body's new state, in the group's order.
     fn advance(
         &self,
         group: &Group,
         pieces: &[Piece],
         dt: f32,
         impacts: &mut Vec<Impact>,
-        mut store: impl FnMut(&Piece, Pose, Body),
+        mut store: impl FnMut(Pose, Body),
     ) {
         let mut level = Vec::new();
         group.bodies.iter().for_each(|&at| level.extend(self.level_within(&pieces[at].reach)));
@@ -97,7 +106,7 @@ impl Physics {
                 let travel = (body.velocity + gain / 2.0) * dt;
                 body.velocity = (body.velocity + gain) / (1.0 + dt * body.damping);
                 body.spin /= 1.0 + dt * body.spin_damping;
-                store(first, drift(first, travel, &body, dt), body);
+                store(drift(first, travel, &body, dt), body);
             }
             None => solve::run(self, (group, &level), pieces, dt, impacts, store),
         }
@@ -112,6 +121,17 @@ fn drift(piece: &Piece, travel: Vector, body: &Body, dt: f32) -> Pose {
     }
     placement.rotation = rotation_from_angle(body.spin * dt) * placement.rotation;
     Pose::from_rapier(&placement)
+}
+
+/// Rounds towards zero, or the snap would give back what light damping takes.
+fn braked(mut body: Body) -> Body {
+    if body.damping > 0.0 {
+        body.velocity = (body.velocity / GRAIN).trunc() * GRAIN;
+    }
+    if body.spin_damping > 0.0 {
+        body.spin = (body.spin / GRAIN).trunc() * GRAIN;
+    }
+    body
 }
 
 fn is_slow(body: &Body) -> bool {
@@ -134,11 +154,18 @@ fn bed(group: &Group, pieces: &[Piece]) -> Option<u32> {
         let corners =
             [solid.aabb.mins, solid.aabb.maxs].into_iter().flat_map(|corner| corner.to_array());
         let numbers = corners.chain(angles(&solid.pose)).chain(body.map(|body| body.gravity_scale));
-        numbers.for_each(|number| hash.add(number.to_bits().into()));
+        let it = solid.collider;
+        numbers
+            .chain([it.density, it.friction])
+            .for_each(|number| hash.add(number.to_bits().into()));
+        let flags =
+            body.map_or(4, |body| u32::from(body.is_upright) + 2 * u32::from(body.is_kinematic));
+        [it.layers, it.collides_with, flags].into_iter().for_each(|word| hash.add(word.into()));
         hash.add(solid.entity.to_bits());
     }
     for (_, joint) in &group.joints {
         joint.motor.is_none_or(|motor| motor.speed == 0.0).then_some(())?;
+        hash.add(joint.collides.into());
         solve::numbers(joint).for_each(|number| hash.add(number.to_bits().into()));
     }
     Some((hash.0 >> 32) as u32 | 1)

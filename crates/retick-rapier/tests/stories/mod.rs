@@ -269,7 +269,7 @@ fn a_character_climbs_a_step_and_stops_at_a_wall_without_a_rollback() {
             min_width: CharacterLength::Absolute(0.6),
             include_dynamic_bodies: false,
         };
-        let (controller, mut scene) = (
+        let (controller, scene) = (
             KinematicCharacterController {
                 autostep: Some(step),
                 min_slope_slide_angle: 1.4,
@@ -372,4 +372,109 @@ fn sensors_layers_added_shapes_and_nonsense() {
         assert_eq!(scene.on_layers(1).overlaps(Shape::Ball(0.1), probe), []);
         assert_eq!(scene.cast_ray(Vector::NAN, Vector::Y), None);
     });
+}
+
+fn walk(physics: &Physics, sim: &Sim<Yard>) {
+    let (controller, scene) = (KinematicCharacterController::default(), physics.scene(sim));
+    sim.each_controlled(|entity, controls, body: &mut Body| {
+        let travel = at(controls.walk, -3.0) * sim.dt();
+        body.velocity = scene.move_character(entity, &controller, travel).0 / sim.dt();
+    });
+}
+
+fn walker(sim: &Sim<Yard>, player: PlayerId, position: Vector) -> Entity {
+    let (collider, body) =
+        (Collider::new(Shape::Capsule(0.5, 0.4)), Body { is_kinematic: true, ..Body::default() });
+    sim.spawn((Pose::at(position), collider, body)).controlled_by(player).id()
+}
+
+#[test]
+fn a_character_walks_evenly_both_ways_and_through_what_it_does_not_collide_with() {
+    for speed in [-4.0, 4.0] {
+        let sensor = ColliderBuilder::ball(2.0).translation(at(speed, 1.0)).sensor(true);
+        let (mut lab, player) = yard([slab(), vec![sensor]].concat(), walk);
+        let walker = lab.server_mut().edit(|sim| {
+            let (pose, collider, _) = cube(at(2.0 * speed, 0.5));
+            sim.spawn((pose, Collider { collides_with: 2, ..collider }));
+            walker(sim, player, at(0.0, 1.0))
+        });
+        lab.hold(player, Controls { walk: speed, ..Controls::default() });
+        lab.run(30);
+        let start = bodies(&lab, &[walker])[0].0.position;
+        lab.run(300);
+        let way = bodies(&lab, &[walker])[0].0.position - start;
+        assert!(way.distance(at(5.0 * speed, 0.0)) < 0.1, "{way}");
+    }
+}
+
+#[test]
+fn a_platform_carries_a_character() {
+    for velocity in [at(0.0, 1.0), at(1.0, 0.0), at(-1.0, -1.0)] {
+        let (mut lab, player) = yard(Vec::new(), walk);
+        let both = lab.server_mut().edit(|sim| {
+            let (pose, collider, body) = cube(Vector::ZERO);
+            let platform =
+                sim.spawn((pose, collider, Body { is_kinematic: true, velocity, ..body }));
+            [platform.id(), walker(sim, player, at(0.0, 1.42))]
+        });
+        lab.run(180);
+        let both = bodies(&lab, &both);
+        let offset = both[1].0.position - both[0].0.position;
+        assert!(offset.distance(at(0.0, 1.42)) < 0.1, "{offset} at {velocity}");
+    }
+}
+
+#[test]
+fn a_body_falls_whenever_it_loses_its_support() {
+    for ticks in 25..40 {
+        let mut lab =
+            Lab::new(yard(Vec::new(), |_, _| {}).0.server().game().clone(), Link::rtt_ms(0), 1);
+        let (pose, collider, body) = cube(Vector::ZERO);
+        let [support, top] = lab.server_mut().edit(|sim| {
+            [
+                sim.spawn((pose, collider)).id(),
+                sim.spawn((Pose::at(Vector::Y), collider, body)).id(),
+            ]
+        });
+        lab.run(ticks);
+        lab.server_mut().edit(|sim| match ticks % 3 {
+            0 => _ = sim.update(top, |it: &mut Collider| it.collides_with = 0),
+            _ => sim.despawn(support),
+        });
+        lab.run(60);
+        assert!(bodies(&lab, &[top])[0].0.position.y < -3.0, "after {ticks} ticks");
+    }
+}
+
+#[test]
+fn light_damping_ends_in_sleep_and_an_upright_body_never_turns() {
+    let (mut lab, _) = yard(Vec::new(), |_, _| {});
+    let (pose, collider, body) = cube(Vector::ZERO);
+    let (velocity, spin) = (at(0.5, 0.0), AngVector::default() + 1.0);
+    let body = Body { velocity, spin, damping: 0.1, gravity_scale: 0.0, is_upright: true, ..body };
+    let it = lab.server_mut().edit(|sim| sim.spawn((pose, collider, body)).id());
+    lab.run(900);
+    let (end, body) = bodies(&lab, &[it])[0];
+    assert!(body.is_asleep() && end.rotation == pose.rotation, "{end:?} {body:?}");
+}
+
+#[test]
+fn a_spinning_paddle_makes_an_impact() {
+    let (mut lab, _) = yard(Vec::new(), |_, _| {});
+    lab.server_mut().edit(|sim| {
+        let (paddle, spin) =
+            (Collider::new(Shape::Cuboid(at(2.0, 0.0) + 0.2)), AngVector::default() + 5.0);
+        sim.spawn((
+            Pose::default(),
+            Collider { is_loud: true, ..paddle },
+            Body { is_kinematic: true, spin, ..Body::default() },
+        ));
+        sim.spawn((
+            Pose::at(at(1.8, 0.9)),
+            Collider::default(),
+            Body { gravity_scale: 0.0, ..Body::default() },
+        ));
+    });
+    lab.run(60);
+    assert!(lab.take_server_events().iter().any(|it| matches!(it, ServerEvent::Effect(_))));
 }
