@@ -95,7 +95,9 @@ impl<G: Game> DerefMut for NetServer<G> {
 /// [replicated](crate::AppExt::replicate) components. It then becomes [`Networked`] in place of
 /// this. Despawning either despawns both.
 #[derive(Component, Default)]
-pub struct Replicate(Option<Box<dyn FnOnce(EntityMut) + Send + Sync>>);
+pub struct Replicate(Option<SetUp>);
+
+type SetUp = Box<dyn FnOnce(EntityMut) + Send + Sync>;
 
 impl Replicate {
     /// Also sets the entity's owner, visibility and so on, before any client hears of it. On an entity

@@ -27,14 +27,14 @@ pub fn derive(item: &DeriveInput) -> Result<TokenStream> {
     let tagged = matches!(item.data, Data::Enum(_));
     let kinds: Vec<_> = all_fields().map(|field| &field.ty).collect();
     let (mut describe, mut same, mut write) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut read, mut leaves, mut first) = (Vec::new(), Vec::new(), 0);
+    let (mut read, mut leaves, mut print, mut first) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for (tag, (path, name, fields)) in (0i32..).zip(&variants) {
         let (before, rest) = kinds.split_at(first);
         let (own, after) = rest.split_at(fields.len());
         first += fields.len();
         let (before, after) = (shape(before), shape(after));
         let members: Vec<_> = fields.members().collect();
-        let names = members.iter().map(|member| member.to_token_stream().to_string());
+        let names: Vec<_> = members.iter().map(|it| it.to_token_stream().to_string()).collect();
         let bind = |side| (0..own.len()).map(|n| format_ident!("{side}{n}")).collect::<Vec<_>>();
         let (a, b) = (bind("ours"), bind("theirs"));
         let (ours, theirs) =
@@ -43,6 +43,10 @@ pub fn derive(item: &DeriveInput) -> Result<TokenStream> {
         // A tag that no variant has reads as the last variant.
         let tag = if tag as usize + 1 == variants.len() { quote!(_) } else { quote!(#tag) };
         describe.push(quote!(__retick::describe_variant(#name, &[#((#names, <#own as Field>::describe())),*])));
+        print.push(match fields {
+            Fields::Named(_) => quote!(#ours => out.debug_struct(#name)#(.field(#names, &__retick::Printed(#a)))*.finish()),
+            _ => quote!(#ours => out.debug_tuple(#name)#(.field(&__retick::Printed(#a)))*.finish()),
+        });
         same.push(quote!((#ours, #theirs) => true #(&& Field::same(#a, #b))*));
         write.push(quote!(#ours => { #write_tag out.pad(#before); #(Field::write(#a, out);)* out.pad(#after); }));
         read.push(quote!(#tag => {
@@ -71,6 +75,10 @@ pub fn derive(item: &DeriveInput) -> Result<TokenStream> {
 
                 fn describe() -> ::std::string::String {
                     [#(#describe),*].join(" | ")
+                }
+
+                fn print(&self, out: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
+                    match self { #(#print,)* }
                 }
 
                 #[inline]

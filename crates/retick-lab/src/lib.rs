@@ -282,6 +282,31 @@ impl<G: Game> Lab<G> {
         })
     }
 
+    /// Checks that `tick` is deterministic. It keeps every tick of the server while `play` runs the lab.
+    /// Then `twin` runs each again, on the same state and input.
+    ///
+    /// Build `twin` afresh, as another peer would: a clone may share hidden state, and has the same
+    /// hash maps. The check sleeps for a second in between, so that a clock in `tick` has moved.
+    ///
+    /// # Errors
+    ///
+    /// The first field or effect that differs, with its tick and both values.
+    ///
+    /// # Panics
+    ///
+    /// If `play` changes the level.
+    #[track_caller]
+    pub fn check_determinism(
+        &mut self,
+        twin: &G,
+        play: impl FnOnce(&mut Self),
+    ) -> Result<(), Difference> {
+        self.server.keep_ticks();
+        play(self);
+        std::thread::sleep(Duration::from_secs(1));
+        self.server.replay_kept_ticks(twin).map_or(Ok(()), Err)
+    }
+
     /// Runs until `check` has passed for `ticks` in a row.
     fn run_until(
         &mut self,

@@ -50,16 +50,18 @@ mod config;
 mod field;
 pub mod limits;
 mod reliable;
+mod replay;
 mod server;
 mod time;
 mod wire;
 mod world;
 
-pub use client::{Client, ClientStats, Event};
+pub use client::{Blame, Client, ClientStats, Event, Explanation, Offenders};
 pub use config::{ClientConfig, ConfigError, ServerConfig};
 pub use field::{CustomField, Effect, Field, Input, Press, Pressed, Request, Rpc, State, Synced};
 pub use reliable::{Call, CallId, Identities, IdentityEvent, MessageError, Pool, Reply};
 pub use reliable::{Responder, SyncedChange};
+pub use replay::{Playback, Recorder, Recording, RecordingError, Sample};
 pub use retick_derive::{Effect, Field, Input, Rpc, State, Synced};
 pub use server::{Bots, Difference, IdentityMut, PlayerStats, Server, ServerEvent, To};
 pub use time::{Moment, Tick, Timer};
@@ -72,6 +74,8 @@ pub use world::{Focus, Identity, Prefab, Priority, Sim, Template, View, Viewpoin
 /// What the derives expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::field::{Audience, Blend, Gather, Home, Leaves, Member, Policy, Reader, Record};
+    pub use crate::field::{
+        Audience, Blend, Gather, Home, Leaves, Member, Policy, Printed, Reader, Record,
+    };
     pub use crate::field::{Rollback, RpcRules, Shape, Visitor, Writer, describe_variant};
 }

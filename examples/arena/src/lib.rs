@@ -9,6 +9,7 @@ pub mod level;
 mod movement;
 pub mod social;
 pub mod state;
+pub mod tape;
 pub mod turret;
 pub mod weapons;
 #[cfg(feature = "window")]
@@ -19,6 +20,8 @@ pub mod window;
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../../docs/debugging.md")]
+    struct Debugging;
     #[doc = include_str!("../../../docs/game.md")]
     struct Game;
     #[doc = include_str!("../../../docs/hosting.md")]

@@ -162,12 +162,15 @@ async fn admit(incoming: Incoming, shared: &Shared) -> Outcome<(Session, Inlet, 
     let door = shared.lock().matches.get(&ticket.match_name).cloned();
     let knock = Knock { applicant: Applicant { address, ticket }, wire, verdict };
     // A client that has gone drops its knock's other end, so that its token is not used up.
-    let verdict = match door.map(|door| door.try_send(knock)) {
-        Some(Err(TrySendError::Full(_))) => Err(Refusal::Busy),
-        Some(Ok(())) => match select(decided, pin!(session.closed())).await {
-            Either::Left((verdict, _)) => verdict.unwrap_or(Err(Refusal::NoSuchMatch)),
-            Either::Right((error, _)) => return Err(describe(error)),
-        },
+    let verdict = match door.as_ref().map(mpsc::Sender::try_reserve) {
+        Some(Err(TrySendError::Full(()))) => Err(Refusal::Busy),
+        Some(Ok(room)) => {
+            room.send(knock);
+            match select(decided, pin!(session.closed())).await {
+                Either::Left((verdict, _)) => verdict.unwrap_or(Err(Refusal::NoSuchMatch)),
+                Either::Right((error, _)) => return Err(describe(error)),
+            }
+        }
         _ => {
             tracing::info!(%address, refusal = ?Refusal::NoSuchMatch, "refused");
             Gauges::count_refusal("", &Refusal::NoSuchMatch);

@@ -13,8 +13,8 @@ use super::timeline::{Prediction, Timeline, Tip};
 use crate::field::{FieldMask, Home};
 use crate::time::{Moment, Tick};
 use crate::wire::Store;
-use crate::world::builtin::{ALIVE, TELEPORTS, Teleports};
-use crate::world::{ComponentId, Entity, Ids, Source, Span, View, World};
+use crate::world::builtin::{ALIVE, Teleports};
+use crate::world::{Entity, Ids, Source, Span, View, World};
 use std::mem::discriminant;
 use std::time::Duration;
 
@@ -70,7 +70,7 @@ impl Display {
             column.begin_frame(scene.elapsed, scene.smoothing);
             if let Some(wrong) = scene.wrong {
                 column.ease_corrections(
-                    span((&wrong.before, &wrong.now), id, fraction),
+                    Span::of((&wrong.before, &wrong.now), id, fraction),
                     &*tip.1.columns[id],
                 );
             }
@@ -79,11 +79,11 @@ impl Display {
 
         self.sampler.show_all(view, &scene.ledgers[Store::Interpolated], scene.times.shown);
         self.overlay.show(view, scene);
-        let mut cuts = teleported(tip);
+        let mut cuts = tip.1.teleported_since(tip.0);
         for (id, column) in view.columns.iter_mut().enumerate() {
             column.show_predicted(
-                span(tip, id, fraction),
-                span((&self.drawn.before, &self.drawn.now), id, 0.0),
+                Span::of(tip, id, fraction),
+                Span::of((&self.drawn.before, &self.drawn.now), id, 0.0),
                 &cuts,
             );
         }
@@ -200,19 +200,4 @@ fn set_times(view: &mut View, Times { predicted: Moment { tick, fraction }, show
     for (time, new) in [(&mut view.time, shown), (&mut view.predicted_time, predicted)] {
         *time = if new > *time { new } else { *time };
     }
-}
-
-fn span<'a>((before, now): (&'a World, &'a World), id: ComponentId, fraction: f32) -> Span<'a> {
-    Span { before: &*before.columns[id], now: &*now.columns[id], lag: 1.0 - fraction }
-}
-
-/// The entities that teleport between two ticks, in id order.
-fn teleported((before, now): (&World, &World)) -> Vec<Entity> {
-    let (before, now) = (&before.columns[TELEPORTS], &now.columns[TELEPORTS]);
-    let (mut entities, mut changes) = (Vec::new(), Vec::new());
-    now.ids().differences(&before.ids(), &mut entities);
-    now.changes(&**before, &mut changes);
-    entities.extend(changes.iter().map(|change| change.entity));
-    entities.sort_unstable();
-    entities
 }

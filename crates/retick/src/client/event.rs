@@ -29,6 +29,8 @@ pub enum Event {
     Confirmed(EffectId),
     /// The server has not emitted an effect that this client had predicted.
     Cancelled(EffectId),
+    /// The client has rolled back. It says so only [if asked](super::Client::explain_rollbacks).
+    RolledBack(Box<super::Explanation>),
     /// The server has sent an RPC.
     Call(Call),
     /// A request has been answered, or never will be.

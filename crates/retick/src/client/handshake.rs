@@ -35,6 +35,7 @@ impl<G: Game> Client<G> {
             ) if tick.0 / 3 * 2 < MAX_START_TICK => {
                 let admission = Admission {
                     player,
+                    level: self.host.game.level().name,
                     rate,
                     epoch,
                     tick,
@@ -62,6 +63,7 @@ impl<G: Game> Client<G> {
 
     fn leave_level(&mut self) {
         if let Status::Playing(session) = &self.status {
+            self.host.used_ids = session.journal.last_id.get();
             self.events.extend(session.effects.cancel_all());
         }
         let entities = self.host.view.clear().into_iter();

@@ -4,6 +4,8 @@ mod clock;
 mod display;
 mod effects;
 mod event;
+mod explain;
+mod explanation;
 mod handshake;
 mod inbox;
 mod latency;
@@ -23,6 +25,7 @@ mod timeline;
 mod verdict;
 
 pub use event::{ClientStats, Event};
+pub use explanation::{Blame, Explanation, Offenders};
 
 use crate::config::{ClientConfig, ConfigError};
 use crate::field::{RecordOps, State};
@@ -100,6 +103,8 @@ impl<G: Game> Client<G> {
             view,
             outbox: Outbox::new(),
             stats: ClientStats::default(),
+            used_ids: 0,
+            offenders: None,
         };
         let mut client = Self {
             host,
@@ -237,6 +242,27 @@ impl<G: Game> Client<G> {
     /// Changes [`ClientConfig::smoothing`].
     pub fn set_smoothing(&mut self, smoothing: Duration) {
         self.host.config.smoothing = smoothing;
+    }
+
+    /// Turns on an [`Event::RolledBack`] for each rollback, and the count of [`Self::offenders`].
+    ///
+    /// To find the cause, the client runs `tick` twice more for each tick since the last that was
+    /// right. While it is off, which is the default, it costs nothing.
+    pub fn explain_rollbacks(&mut self, on: bool) {
+        self.host.offenders = on.then(|| self.host.offenders.take().unwrap_or_default());
+    }
+
+    /// What has caused rollbacks since they have been explained. `None` while they are not.
+    pub fn offenders(&self) -> Option<&Offenders> {
+        self.host.offenders.as_ref()
+    }
+
+    pub(crate) fn bits_by_component(&self) -> &[u64] {
+        self.session().map_or(&[], |session| &session.receiver.bits)
+    }
+
+    pub(crate) fn level_name(&self) -> &str {
+        self.session().map_or("", |session| &session.level)
     }
 
     /// An entity's component as the server has last sent it, without prediction or interpolation.

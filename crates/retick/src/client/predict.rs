@@ -7,8 +7,7 @@ use super::remote::Confirmed;
 use super::sticky::Sticky;
 use super::timeline::{Prediction, Rules, Timeline, Tip};
 use crate::time::Tick;
-use crate::world::builtin::Seat;
-use crate::world::{Entity, Game, Sim, World};
+use crate::world::{Game, Sim, World};
 use std::collections::VecDeque;
 
 /// Something that the client's host did at the end of a tick. A replay does it again.
@@ -60,14 +59,35 @@ impl<G: Game> Predictor<G> {
         (&self.history[self.history.len() - 2], &self.history[self.history.len() - 1])
     }
 
-    pub fn seat_at(&self, seat: Entity, tick: Tick) -> Option<Seat> {
-        self.history.get(tick.0.checked_sub(self.first.0)? as usize)?.world.get(seat)
+    pub fn at(&self, tick: Tick) -> Option<&Prediction> {
+        self.history.get(tick.0.checked_sub(self.first.0)? as usize)
+    }
+
+    /// Whether nothing but `tick` has shaped the history up to `last`.
+    pub fn is_pure(&self, last: Tick) -> bool {
+        let has_sticky = self.history[0].world.schema.components.iter().any(|it| it.sticky != 0);
+        !has_sticky
+            && (self.first.0 + 1..=last.0)
+                .all(|tick| self.at(Tick(tick)).is_some_and(|it| it.is_pure))
+    }
+
+    /// Runs the ticks up to `last` again, aside, with what is known by now.
+    pub fn rehearse(&self, last: Tick, rules: &Rules<'_, G>) -> Prediction {
+        (self.first.0 + 1..=last.0).map(Tick).fold(self.history[0].clone(), |previous, tick| {
+            let mut next = previous.clone();
+            rules.simulate(&mut next, &previous, tick, true);
+            Timeline::default().record(rules.journal, tick);
+            let verdict = rules.confirmed.verdict(tick).filter(|_| tick < last);
+            verdict.inspect(|verdict| verdict.lay_over(&mut next));
+            next
+        })
     }
 
     /// Takes the newest world for that of a later tick, without running those between. The next
     /// word from the server puts it right.
     pub fn skip_to(&mut self, tick: Tick) {
         self.forget_before(self.tick());
+        self.history[1].is_pure = false;
         self.history[0] = self.history[1].clone();
         self.first = tick - 1;
     }

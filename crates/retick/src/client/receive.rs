@@ -1,16 +1,17 @@
 //! Takes snapshots into the ledgers.
 
 use super::clock::Clock;
+use super::explain::Receipts;
 use super::ledger::{Ledger, Place, Retention, Tenure};
 use super::sequences::Sequences;
-use crate::field::Table;
+use crate::field::{FieldMask, Table};
 use crate::limits::{HANDSHAKE_TIMEOUT, HISTORY, MAX_DATAGRAM_BYTES, MAX_SERVER_MESSAGE_BYTES};
 use crate::time::{Tick, TickRate};
 use crate::wire::fragment::{self, Assembler};
 use crate::wire::notice::{Notice, What, Window};
 use crate::wire::snapshot::{Body, Entry, Head, Header, Known, News, Position};
 use crate::wire::{Channel, Dropped, Frames, Store, require};
-use crate::world::{Emitted, Schema};
+use crate::world::{EffectId, Emitted, Schema};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -41,6 +42,10 @@ pub(super) struct Receiver {
     /// Grows with every packet.
     pub version: u64,
     pub newest_input: Option<Tick>,
+    /// Kept only while rollbacks are explained.
+    pub receipts: Option<Receipts>,
+    /// By component, the bits of its values.
+    pub bits: Vec<u64>,
     /// By store, the oldest tick that the client still reads.
     pub read_from: [Tick; 2],
     schema: Arc<Schema>,
@@ -87,6 +92,8 @@ impl Receiver {
             newest: tick,
             version: 0,
             newest_input: None,
+            receipts: None,
+            bits: vec![0; schema.components.len()],
             read_from: [Tick(0); 2],
             schema: schema.clone(),
             rate,
@@ -153,8 +160,11 @@ impl Receiver {
         }
         self.entries.clear();
         let (none, entries) = (Frames::default(), &mut self.entries);
-        let body =
-            header.read_body(&self.schema, &mut Blocks(&mut self.ledgers, &none), entries)?;
+        let body = header.read_body(
+            &self.schema,
+            &mut Blocks(&mut self.ledgers, &none),
+            (entries, &mut self.bits),
+        )?;
 
         self.newest = self.newest.max(tick);
         self.version += 1;
@@ -199,7 +209,12 @@ impl Receiver {
                         .enter(id, Tenure { from: tick, learned: self.newest, place });
                 }
                 What::Effect { kind, bytes } => {
-                    self.effects.push(Emitted::decode(&self.schema, (kind, id, tick), &bytes))
+                    let value = self.schema.effects[kind].decode(&bytes, FieldMask::MAX);
+                    self.effects.push(Emitted::confirmed(
+                        &self.schema,
+                        (kind, EffectId(id), tick),
+                        value,
+                    ));
                 }
             }
         }
@@ -207,6 +222,10 @@ impl Receiver {
 
     fn apply_head(&mut self, tick: Tick, head: Head<Vec<Notice>>) {
         self.newest_input = self.newest_input.max(head.newest_input);
+        if let Some(receipts) = &mut self.receipts {
+            receipts.insert(tick, head.newest_input.unwrap_or_default());
+            *receipts = receipts.split_off(&(self.newest - 2 * self.history_ticks));
+        }
         self.joined = self.joined.max(head.joining.unwrap_or(u8::MAX));
         head.notices.into_iter().for_each(|window| self.apply_notices(tick, window));
         if tick == self.newest {

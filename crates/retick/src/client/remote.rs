@@ -1,6 +1,6 @@
 //! The entities that `tick` can read but does not simulate.
 
-use super::ledger::Place;
+use super::ledger::{Ledger, Place};
 use super::receive::Receiver;
 use super::verdict::Verdict;
 use crate::field::{Rows, rows_of};
@@ -15,11 +15,17 @@ pub(super) struct Decoded {
     world: World,
     /// By component, the receiver's version and the tick that the column is of.
     of: Vec<Cell<Option<(u64, Tick)>>>,
+    /// Set when a tick asks about any entity that is not predicted.
+    pub was_read: Cell<bool>,
 }
 
 impl Decoded {
     pub fn new(empty: World) -> Self {
-        Self { of: vec![Cell::new(None); empty.columns.len()], world: empty }
+        Self {
+            of: vec![Cell::new(None); empty.columns.len()],
+            world: empty,
+            was_read: Cell::new(false),
+        }
     }
 }
 
@@ -53,6 +59,11 @@ impl Confirmed<'_> {
             .is_none_or(|tenure| matches!(tenure.place, Place::Gone(_)))
     }
 
+    fn read(&self) -> &Ledger {
+        self.decoded.was_read.set(true);
+        &self.receiver.ledgers[Store::Interpolated]
+    }
+
     /// The client may get its own entities twice. The prediction alone says what they are like, and
     /// whether they still exist.
     fn is_own(&self, entity: Entity, tick: Tick) -> bool {
@@ -63,12 +74,12 @@ impl Confirmed<'_> {
 
 impl Remote for Confirmed<'_> {
     fn contains(&self, entity: Entity, tick: Tick) -> bool {
-        let place = self.receiver.ledgers[Store::Interpolated].place(entity, tick);
+        let place = self.read().place(entity, tick);
         matches!(place, Some(Place::Row { .. })) && !self.is_own(entity, tick)
     }
 
     fn row(&self, entity: Entity, component: ComponentId, tick: Tick) -> Option<Rows<'_>> {
-        let (frame, row) = self.receiver.ledgers[Store::Interpolated].find(entity, tick)?;
+        let (frame, row) = self.read().find(entity, tick)?;
         let readable = frame.tick <= tick && !self.is_own(entity, tick);
         Some(frame.rows(component).filter(|_| readable)?.starting_at(row))
     }
@@ -84,16 +95,16 @@ impl Remote for Confirmed<'_> {
         component: ComponentId,
         time: Moment,
     ) -> Option<(Rows<'_>, Towards<'_>)> {
-        self.receiver.ledgers[Store::Interpolated].sample(entity, time)?.component(component)
+        self.read().sample(entity, time)?.component(component)
     }
 
     fn column(&self, component: ComponentId, tick: Tick) -> &dyn AnyColumn {
-        let column = &*self.decoded.world.columns[component];
+        let (column, ledger) = (&*self.decoded.world.columns[component], self.read());
         // Most predicted ticks lie beyond the newest snapshot, and share its column.
         let of = Some((self.receiver.version, tick.min(self.receiver.newest)));
         if self.decoded.of[component].replace(of) != of {
             let mut entities = Vec::new();
-            for block in &self.receiver.ledgers[Store::Interpolated].blocks {
+            for block in &ledger.blocks {
                 let frames = block.frames.iter().map(|frame| &*frame.members);
                 let mut last = None;
                 for members in frames.filter(|members| members.layout.part(component).is_some()) {

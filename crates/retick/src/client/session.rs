@@ -3,18 +3,20 @@
 use super::clock::{Clock, Times};
 use super::display::{Display, Scene};
 use super::effects::{Effects, Progress};
+use super::explain::explain;
 use super::predict::Predictor;
 use super::receive::Receiver;
 use super::remote::{Confirmed, Decoded};
 use super::routing::{Departed, Router};
 use super::timeline::Rules;
-use super::{ClientStats, Event};
+use super::{ClientStats, Event, Offenders};
 use crate::config::ClientConfig;
 use crate::field::InputOps;
 use crate::limits::{HISTORY, MAX_PRESS_DELAY};
 use crate::time::{Moment, Tick, TickRate};
 use crate::wire::report::{self, Preamble, Stamp};
 use crate::wire::{Channel, Dropped, Outbox, Store};
+use crate::world::builtin::Seat;
 use crate::world::{Entity, Game, Gatherer, InputLog, Journal, PlayerId, Sim, Terms, View, World};
 use std::time::Duration;
 
@@ -33,11 +35,16 @@ pub(super) struct Host<G: Game> {
     pub view: View,
     pub outbox: Outbox<()>,
     pub stats: ClientStats,
+    /// How many client-only ids earlier levels have used.
+    pub used_ids: u64,
+    /// Only while rollbacks are explained.
+    pub offenders: Option<Offenders>,
 }
 
 /// What the server has said in letting the client in.
 pub(super) struct Admission {
     pub player: PlayerId,
+    pub level: String,
     pub rate: TickRate,
     pub epoch: u32,
     pub tick: Tick,
@@ -48,6 +55,7 @@ pub(super) struct Admission {
 
 pub(super) struct Session<G: Game> {
     player: PlayerId,
+    pub level: String,
     rate: TickRate,
     epoch: u32,
     clock: Clock,
@@ -56,7 +64,7 @@ pub(super) struct Session<G: Game> {
     input_lanes: usize,
     pub receiver: Receiver,
     decoded: Decoded,
-    journal: Journal,
+    pub journal: Journal,
     predictor: Predictor<G>,
     /// The newest tick that is right as a whole, and the one up to which the server has also used
     /// every press.
@@ -86,10 +94,17 @@ macro_rules! rules {
 }
 
 impl<G: Game> Session<G> {
-    pub fn new(Host { empty, config, .. }: &Host<G>, now: Duration, admission: Admission) -> Self {
-        let Admission { player, rate, epoch, tick, terms, since } = admission;
+    pub fn new(
+        Host { empty, config, used_ids, .. }: &Host<G>,
+        now: Duration,
+        admission: Admission,
+    ) -> Self {
+        let Admission { player, level, rate, epoch, tick, terms, since } = admission;
+        let journal = Journal::new(terms, rate);
+        journal.last_id.set(*used_ids);
         Self {
             player,
+            level,
             rate,
             epoch,
             clock: Clock::new(now, tick, rate, config),
@@ -98,7 +113,7 @@ impl<G: Game> Session<G> {
             input_lanes: empty.schema.input_lanes(),
             receiver: Receiver::new(&empty.schema, rate, since, tick),
             decoded: Decoded::new(empty.clone()),
-            journal: Journal::new(terms, rate),
+            journal,
             predictor: Predictor::new(empty, tick),
             vouched: tick,
             settled: tick,
@@ -134,8 +149,10 @@ impl<G: Game> Session<G> {
         let fresh = self.stamp_inputs(now, input, times.input);
         self.predict(host, times.predicted.tick);
         self.send_report(host, now, fresh);
-        let rolled_back = self.reconcile(host);
+        let mut explained = None;
+        let rolled_back = self.reconcile(host, &mut explained);
         self.present(host, (times, elapsed, rolled_back), events);
+        events.extend(explained);
         self.tidy(host, times);
     }
 
@@ -194,13 +211,20 @@ impl<G: Game> Session<G> {
     }
 
     /// Rolls back if the server has contradicted the prediction. Returns whether it had.
-    fn reconcile(&mut self, host: &mut Host<G>) -> bool {
+    fn reconcile(&mut self, host: &mut Host<G>, explained: &mut Option<Event>) -> bool {
+        let receipts = self.receiver.receipts.take();
+        self.receiver.receipts = host.offenders.as_ref().map(|_| receipts.unwrap_or_default());
         let (rules, tick) = (rules!(self, host), self.predictor.tick());
         let mismatch = self.predictor.first_mismatch(&rules.confirmed);
         if let Some(from) = mismatch {
             if self.is_seated() {
                 host.stats.rollbacks += 1;
                 host.stats.replayed_ticks += tick.since(from);
+                if let Some(offenders) = &mut host.offenders {
+                    let explanation =
+                        explain(&self.predictor, &rules, from).inspect(|it| offenders.add(it));
+                    *explained = explanation.map(|it| Event::RolledBack(Box::new(it)));
+                }
             }
             self.predictor.roll_back(from, &rules);
         }
@@ -220,7 +244,8 @@ impl<G: Game> Session<G> {
     /// that it has vouched for.
     fn waiting_inputs(&self) -> impl Iterator<Item = (Tick, Option<Moment>)> {
         let seat =
-            self.predictor.seat_at(Entity::seat(self.player), self.vouched).unwrap_or_default();
+            self.predictor.at(self.vouched).and_then(|it| it.world.get(Entity::seat(self.player)));
+        let seat: Seat = seat.unwrap_or_default();
         self.inputs.unused(self.vouched, seat.last_event).map(|input| (input.stamp, input.seen))
     }
 

@@ -12,11 +12,13 @@ use crate::world::{Role, Scope, Sim, View, World, share_inputs};
 pub(super) struct Prediction {
     pub world: World,
     pub borrowed: Borrowed,
+    /// Whether `tick` alone has made it from the one before.
+    pub is_pure: bool,
 }
 
 impl Prediction {
     pub fn new(empty: &World) -> Self {
-        Self { world: empty.clone(), borrowed: Borrowed::new(empty.clone()) }
+        Self { world: empty.clone(), borrowed: Borrowed::new(empty.clone()), is_pure: false }
     }
 
     pub fn assign(&mut self, source: &Self) {
@@ -62,6 +64,7 @@ impl<G: Game> Rules<'_, G> {
         replaying: bool,
     ) {
         next.assign(previous);
+        next.is_pure = true;
         self.drop_outdated(next, tick);
         let world = &next.world;
         let mut inputs = vec![(
@@ -75,7 +78,7 @@ impl<G: Game> Rules<'_, G> {
     }
 
     /// Drops the writes that the server has had its say on, and what hung on entities that are gone.
-    fn drop_outdated(&self, Prediction { world, borrowed }: &Prediction, tick: Tick) {
+    fn drop_outdated(&self, Prediction { world, borrowed, .. }: &Prediction, tick: Tick) {
         for (component, entity, write) in borrowed.writes() {
             if write.tick <= self.settled && self.confirmed.has_news_of(entity, write.tick) {
                 borrowed.forget(component, entity);
@@ -106,6 +109,7 @@ impl<G: Game> Rules<'_, G> {
     ) -> R {
         let result = edit(&Sim { scope: self.scope(at, tick, replaying, true), inputs: &[] });
         at.world.snap(|_, _, _| {});
+        at.is_pure = false;
         result
     }
 

@@ -24,7 +24,7 @@ impl Verdict<'_> {
     }
 
     /// Whether the prediction agrees with it, within the tolerances.
-    pub fn confirms(self, Prediction { world, borrowed }: &Prediction) -> bool {
+    pub fn confirms(self, Prediction { world, borrowed, .. }: &Prediction) -> bool {
         let own = self.ledgers[Store::Predicted].covering(self.tick).all(|frame| {
             let members = &frame.members;
             members.layout.parts.iter().all(|part| {
@@ -56,7 +56,8 @@ impl Verdict<'_> {
     }
 
     /// Makes the prediction agree with it. Where the server has not spoken, that stays as it is.
-    pub fn lay_over(self, Prediction { world, borrowed }: &mut Prediction) {
+    pub fn lay_over(self, Prediction { world, borrowed, is_pure }: &mut Prediction) {
+        *is_pure = false;
         for frame in self.ledgers[Store::Predicted].covering(self.tick) {
             let members = &frame.members;
             let parts =

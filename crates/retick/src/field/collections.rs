@@ -3,8 +3,9 @@
 //! Hash maps are left out on purpose: their order differs between peers, and so would a `tick` that
 //! loops over one.
 
-use super::{Field, Flat, Leaves, Reader, Shape, Writer};
+use super::{Field, Flat, Leaves, Printed, Reader, Shape, Writer};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt;
 use std::sync::Arc;
 
 /// No count comes first, so that appending changes only the end.
@@ -38,6 +39,10 @@ impl Field for String {
         "String".into()
     }
 
+    fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{self:?}")
+    }
+
     fn same(&self, other: &Self) -> bool {
         self == other
     }
@@ -60,6 +65,10 @@ macro_rules! sequence {
 
             fn describe() -> String {
                 format!("{}<{}>", $name, F::describe())
+            }
+
+            fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.debug_list().entries(self.iter().map(Printed)).finish()
             }
 
             fn same(&self, other: &Self) -> bool {
@@ -113,6 +122,10 @@ impl<K: Field + Ord, V: Field> Field for BTreeMap<K, V> {
         format!("Map<{}, {}>", K::describe(), V::describe())
     }
 
+    fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_map().entries(self.iter().map(|(k, v)| (Printed(k), Printed(v)))).finish()
+    }
+
     fn same(&self, other: &Self) -> bool {
         self.len() == other.len()
             && self.iter().zip(other).all(|(a, b)| a.0.same(b.0) && a.1.same(b.1))
@@ -148,6 +161,10 @@ impl<F: Field> Field for Arc<F> {
 
     fn describe() -> String {
         F::describe()
+    }
+
+    fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        F::print(self, out)
     }
 
     fn same(&self, other: &Self) -> bool {

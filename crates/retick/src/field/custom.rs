@@ -1,6 +1,7 @@
 //! A game's own field types.
 
 use super::{Field, Leaves, Reader, Shape, Writer};
+use std::fmt;
 
 /// Makes a type a [`Field`] by converting it to and from one. It is for types that cannot derive
 /// `Field`, or that hold more than they send.
@@ -46,6 +47,11 @@ pub trait CustomField: Clone + Send + Sync + 'static {
     /// What to send.
     fn to_wire(&self) -> Self::Wire;
 
+    #[doc(hidden)]
+    fn print_custom(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_wire().print(out)
+    }
+
     /// The inverse of [`Self::to_wire`]. It must not panic, whatever it is given.
     fn from_wire(wire: Self::Wire) -> Self;
 }
@@ -57,6 +63,10 @@ impl<T: CustomField> Field for T {
 
     fn describe() -> String {
         if T::PLAIN { T::NAME.into() } else { format!("{}({})", T::NAME, T::Wire::describe()) }
+    }
+
+    fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.print_custom(out)
     }
 
     #[inline(always)]
@@ -96,6 +106,10 @@ macro_rules! field_as {
             const PLAIN: bool = true;
 
             type Wire = $wire;
+
+            fn print_custom(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(out, "{self:?}")
+            }
 
             #[inline(always)]
             fn to_wire(&self) -> $wire {

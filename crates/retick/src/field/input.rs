@@ -90,6 +90,10 @@ impl Field for Press {
         "Press".into()
     }
 
+    fn print(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.is_pressed().print(out)
+    }
+
     fn same(&self, other: &Self) -> bool {
         self.is_pressed() == other.is_pressed()
     }

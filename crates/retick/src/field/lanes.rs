@@ -274,6 +274,35 @@ impl Flat {
     }
 }
 
+/// A whole record as a recording keeps it: its lanes, and its blobs end to end.
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Packed {
+    pub lanes: Vec<i32>,
+    #[serde(with = "serde_bytes")]
+    pub blobs: Vec<u8>,
+}
+
+/// A field, and all that lies before it in a [`Packed`].
+pub(crate) type Place = (super::FieldMask, Shape);
+
+impl Packed {
+    pub fn new(lanes: usize) -> Self {
+        Self { lanes: vec![0; lanes], blobs: Vec::new() }
+    }
+
+    pub(super) fn writer(&mut self) -> Writer<'_> {
+        self.blobs.clear();
+        Writer { blobs: BlobSink::Flat(&mut self.blobs), ..Writer::new(&mut self.lanes) }
+    }
+
+    pub(super) fn reader(&self, before: Shape) -> Reader<'_> {
+        let blobs = BlobSource::Flat(&self.blobs);
+        let mut from = Reader { blobs, ..Reader::new(&self.lanes) };
+        from.skip(Shape { blobs: before.blobs.min(self.blobs.len()), ..before });
+        from
+    }
+}
+
 /// The top bit of each of five bytes.
 const CONTINUES: u64 = 0x80_8080_8080;
 

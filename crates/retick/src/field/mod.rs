@@ -12,6 +12,7 @@ mod input;
 mod lanes;
 mod leaves;
 mod ops;
+mod print;
 mod record;
 mod rpc;
 mod table;
@@ -23,10 +24,12 @@ pub use custom::CustomField;
 pub(crate) use custom::field_as;
 pub use input::{Input, Press, Pressed};
 pub(crate) use input::{InputOps, PressId};
-pub(crate) use lanes::{Blob, Flat};
+pub(crate) use lanes::{Blob, Flat, Packed, Place};
 pub use lanes::{Reader, Shape, Writer};
 pub use leaves::Leaves;
 pub(crate) use ops::{FieldInfo, RecordOps};
+pub use print::Printed;
+pub(crate) use print::excerpts;
 pub use record::{Audience, FieldMask, Gather, Member, Policy, Record, Rollback, Visitor};
 pub(crate) use rpc::Answer;
 pub use rpc::{Request, Rpc, RpcRules, Synced};
@@ -69,6 +72,9 @@ pub trait Field: Clone + Send + Sync + 'static {
     /// The type as the handshake spells it.
     #[doc(hidden)]
     fn describe() -> String;
+
+    #[doc(hidden)]
+    fn print(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result;
 
     /// Whether the two are the same bit for bit.
     #[doc(hidden)]

@@ -5,8 +5,8 @@ use super::leaves::{
 };
 use super::record::for_fields;
 use super::{
-    Blend, Field, FieldMask, Member, Policy, Precision, Reader, Record, Rows, Shape, Visitor,
-    Writer,
+    Blend, Field, FieldMask, Member, Packed, Place, Policy, Precision, Printed, Reader, Record,
+    Rows, Shape, Visitor, Writer,
 };
 
 /// What the schema keeps about a field.
@@ -214,6 +214,28 @@ pub(crate) trait RecordOps: Record {
                 from.skip(F::SHAPE);
             }
         );
+    }
+
+    fn pack(&self, out: &mut Packed) {
+        self.write((FieldMask::MAX, FieldMask::MAX), Precision::Rounded, &mut out.writer());
+    }
+
+    /// The fields without a place have their defaults.
+    fn unpack(from: &Packed, places: &[Place]) -> Self {
+        let mut value = Self::default();
+        for &(field, before) in places {
+            value.read((field, field), Precision::Rounded, &mut from.reader(before));
+        }
+        value
+    }
+
+    fn print(&self, field: FieldMask) -> String {
+        let mut text = String::new();
+        let (this, out) = (self, &mut text);
+        for_fields!(Self, [this: &'a R, field: FieldMask, out: &'a mut String], |member: F| if *field == member.bit {
+            **out = format!("{:?}", Printed((member.get)(this)));
+        });
+        text
     }
 
     /// Overwrites the `wanted` fields that `rows` holds.

@@ -1,8 +1,8 @@
 //! The standard types that are fields.
 
-use super::{Field, Leaves, Reader, Shape, Writer, field_as};
+use super::{Field, Leaves, Printed, Reader, Shape, Writer, field_as};
 use crate::time::{Tick, Timer};
-use std::array;
+use std::{array, fmt};
 
 macro_rules! number {
     ($($number:ty: $lanes:literal, $put:ident, $carrier:ty;)*) => {$(
@@ -11,6 +11,10 @@ macro_rules! number {
 
             fn describe() -> String {
                 stringify!($number).into()
+            }
+
+            fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(out, "{self:?}")
             }
 
             #[inline(always)]
@@ -60,6 +64,10 @@ macro_rules! float {
                 stringify!($float).into()
             }
 
+            fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(out, "{self:?}")
+            }
+
             #[inline(always)]
             fn same(&self, other: &Self) -> bool {
                 self.to_bits() == other.to_bits()
@@ -102,6 +110,10 @@ impl<F: Field, const N: usize> Field for [F; N] {
         format!("[{}; {N}]", F::describe())
     }
 
+    fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_list().entries(self.iter().map(Printed)).finish()
+    }
+
     #[inline(always)]
     fn same(&self, other: &Self) -> bool {
         (0..N).fold(true, |same, k| same & self[k].same(&other[k]))
@@ -135,6 +147,10 @@ impl<F: Field> Field for Option<F> {
 
     fn describe() -> String {
         format!("Option<{}>", F::describe())
+    }
+
+    fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:?}", self.as_ref().map(Printed))
     }
 
     #[inline]
@@ -178,6 +194,10 @@ macro_rules! tuple {
 
             fn describe() -> String {
                 format!("({})", [$($item::describe()),*].join(", "))
+            }
+
+            fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.debug_tuple("")$(.field(&Printed(&self.$index)))*.finish()
             }
 
             #[inline(always)]

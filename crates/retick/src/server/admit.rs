@@ -98,7 +98,8 @@ impl<G: Game> Server<G> {
                 self.authority.edit(|_, sim| _ = sim.entity(entity).wish(player, on));
             }
             (ToServer::Mail(bytes), _) => {
-                if !self.post.mailboxes.get_mut(&player).ok_or(OUT_OF_TURN)?.incoming.push(bytes) {
+                let mailbox = self.post.mailboxes.get_mut(&player).ok_or(OUT_OF_TURN)?;
+                if !mailbox.incoming.push(bytes) {
                     self.disconnect(player, DisconnectReason::Flood);
                 }
             }

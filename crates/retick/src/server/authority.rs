@@ -1,6 +1,7 @@
 //! The true world, the game that advances it, and what the host does to it.
 
 use super::faults::Faults;
+use super::rehearsal::Take;
 use crate::config::ServerConfig;
 use crate::field::Input;
 use crate::time::{Tick, TickRate};
@@ -48,6 +49,8 @@ pub(super) struct Authority<G: Game> {
     pub bots: Bots<G::Input>,
     pub hook: Option<Hook<G>>,
     pub commands: BTreeMap<Tick, Vec<Command<G>>>,
+    /// Only while a test checks determinism.
+    pub takes: Option<Vec<Take<G>>>,
     /// The world as `tick` left it, without the edits since.
     previous: World,
     secret: Key,
@@ -78,6 +81,7 @@ impl<G: Game> Authority<G> {
             bots: Bots(BTreeMap::new()),
             hook: None,
             commands: BTreeMap::new(),
+            takes: None,
             secret: secret.derive(1),
             secret_draws: Cell::new(0),
             inputs: Vec::new(),
@@ -104,6 +108,7 @@ impl<G: Game> Authority<G> {
         self.journal.effects.get_mut().clear();
         self.journal.has_secrets.set(false);
         self.commands.clear();
+        self.takes = None;
         self.start();
     }
 
@@ -146,7 +151,22 @@ impl<G: Game> Authority<G> {
         }
         self.inputs.sort_unstable_by_key(|(player, _)| *player);
         share_inputs(&self.world, &mut self.inputs);
+        if let Some(takes) = &mut self.takes {
+            takes.push(Take {
+                tick,
+                before: self.world.clone(),
+                previous: self.previous.clone(),
+                inputs: self.inputs.clone(),
+                journal: self.journal.clone(),
+                past: self.past.clone(),
+                secret: (self.secret, self.secret_draws.get()),
+                after: None,
+            });
+        }
         self.edit(G::tick);
+        if let Some(take) = self.takes.as_mut().and_then(|takes| takes.last_mut()) {
+            take.after = Some((self.world.clone(), self.journal.effects.borrow().clone()));
+        }
         self.inputs.clear();
         self.journal.end_tick();
         self.previous.clone_from(&self.world);

@@ -4,13 +4,19 @@ use super::publish::Publisher;
 use crate::world::builtin::ALIVE;
 use crate::world::{Entity, PlayerId, Truth, View};
 
-/// One way in which a client's view differs from the server's world.
+/// One way in which a client's view, or a replay of a tick, differs from the server's world.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{entity}: {what}")]
 pub struct Difference {
     /// The entity that differs.
     pub entity: Entity,
     what: String,
+}
+
+impl Difference {
+    pub(super) fn new(entity: Entity, what: String) -> Self {
+        Self { entity, what }
+    }
 }
 
 pub(super) fn find(publisher: &Publisher, player: PlayerId, view: &View) -> Option<Difference> {

@@ -18,6 +18,7 @@ mod peer;
 mod post;
 mod publish;
 mod ration;
+mod rehearsal;
 mod subscriptions;
 mod veils;
 
@@ -328,19 +329,24 @@ impl<G: Game> Server<G> {
     /// The bytes of each component's values that a client has been sent in this level, most first.
     /// Ids, headers and effects make up the rest of its traffic.
     pub fn bytes_by_component(&self, player: PlayerId) -> Vec<(&'static str, u64)> {
-        let Some(Peer { stage: Stage::Playing(player), .. }) = self.peers.get(&player) else {
-            return Vec::new();
-        };
-        let bits = player
-            .feed
-            .iter()
-            .flat_map(|feed| self.world().schema.components.iter().zip(&feed.bits));
+        let bits = self.world().schema.components.iter().zip(self.bits_by_component(player));
         let mut bytes: Vec<_> = bits
             .filter(|(_, bits)| **bits > 0)
             .map(|(it, bits)| (it.fields.name, bits.div_ceil(8)))
             .collect();
         bytes.sort_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
         bytes
+    }
+
+    pub(crate) fn bits_by_component(&self, player: PlayerId) -> &[u64] {
+        match self.peers.get(&player).map(|peer| &peer.stage) {
+            Some(Stage::Playing(player)) => player.feed.as_ref().map_or(&[], |feed| &feed.bits),
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn level_name(&self) -> &str {
+        &self.level.name
     }
 
     /// Sets the most bytes that one client gets for each tick, in place of
@@ -366,5 +372,26 @@ impl<G: Game> Server<G> {
     /// world has come to rest.
     pub fn difference(&self, player: PlayerId, view: &View) -> Option<Difference> {
         difference::find(&self.publisher, player, view)
+    }
+
+    /// For tests: keeps all that each tick sees and does, until [`Self::replay_kept_ticks`] or a
+    /// change of level.
+    pub fn keep_ticks(&mut self) {
+        self.authority.takes = Some(Vec::new());
+    }
+
+    /// For tests: has `twin` run the kept ticks again, and returns the first field or effect that
+    /// comes out differently. `Lab::check_determinism` does both steps.
+    ///
+    /// # Panics
+    ///
+    /// If no ticks are being kept.
+    #[track_caller]
+    pub fn replay_kept_ticks(&mut self, twin: &G) -> Option<Difference> {
+        let takes = self.authority.takes.take();
+        rehearsal::rehearse(
+            takes.expect("no ticks are kept: check one level at a time, after `keep_ticks`"),
+            twin,
+        )
     }
 }

@@ -132,6 +132,10 @@ impl<'a> BitReader<'a> {
         Self { bytes, at: 0 }
     }
 
+    pub(super) fn bit_position(&self) -> usize {
+        self.at
+    }
+
     /// The next [`WORD_BITS`] bits or more.
     #[inline(always)]
     fn peek(&self) -> u64 {

@@ -150,9 +150,10 @@ pub(crate) struct Segment {
     pub floor: Option<Tick>,
 }
 
-/// Reads a segment of the snapshot of `tick`. `table` is storage for the frame.
+/// Reads a segment of the snapshot of `tick`. `table` is storage for the frame. It adds to the `bits`
+/// of each component.
 pub(super) fn read(
-    from: &mut BitReader<'_>,
+    (from, bits): (&mut BitReader<'_>, &mut [u64]),
     schema: &Schema,
     tick: Tick,
     frames: &Frames,
@@ -179,6 +180,14 @@ pub(super) fn read(
     };
     require(width > 0, "a new block has no members")?;
 
+    let (parts, mut mark) = (&members.layout.parts, from.bit_position());
+    let mut charge = |from: &BitReader<'_>, starts_by: &dyn Fn(Shape) -> bool| {
+        let spent = from.bit_position() - std::mem::replace(&mut mark, from.bit_position());
+        parts
+            .iter()
+            .rfind(|it| starts_by(it.before))
+            .inspect(|it| bits[it.component] += spent as u64);
+    };
     let (mut gathered, kept) = ([[[0; ROWS]]; 2], members.live & !joined);
     let (mut changed, mut borrowed, mut lender) = (0, 0, frame_tick);
     match base {
@@ -198,6 +207,7 @@ pub(super) fn read(
                 let [older] = rows.gather([older.unwrap_or(base).table.lane(lane)], olders);
                 let guess = slope.guess(&[], older);
                 rows.edit(table.lane_mut(lane), values, |lane| residual::read(from, lane, guess))?;
+                charge(from, &|before| before.lanes <= lane);
             }
         }
     }
@@ -206,6 +216,7 @@ pub(super) fn read(
         for lane in 0..lanes {
             let read = |lane: &mut [i32]| residual::read(from, lane, Guess::Fresh);
             rows.edit(table.lane_mut(lane), &mut gathered[0], read)?;
+            charge(from, &|before| before.lanes <= lane);
         }
     }
     for lane in 0..shape.blobs {
@@ -213,6 +224,7 @@ pub(super) fn read(
             patch::read(from, &mut table.blobs_mut(lane)[row])?;
             changed |= 1 << row;
         }
+        charge(from, &|before| before.blobs <= lane);
     }
     from.align()?;
     let whole = Frame::new(frame_tick, members, table, changed | joined);

@@ -294,7 +294,7 @@ impl<'a> Header<'a> {
         self,
         schema: &Schema,
         known: &mut impl Known,
-        entries: &mut Vec<Entry>,
+        (entries, bits): (&mut Vec<Entry>, &mut [u64]),
     ) -> Result<Body, Dropped> {
         const TOO_FAR: &str = "a block beyond the limit";
         let Self { rest: mut from, tick, mut more, .. } = self;
@@ -320,7 +320,7 @@ impl<'a> Header<'a> {
             let news = match kind {
                 SEGMENT => {
                     let (frames, table) = known.block(next);
-                    News::Segment(segment::read(&mut from, schema, tick, frames, table)?)
+                    News::Segment(segment::read((&mut from, bits), schema, tick, frames, table)?)
                 }
                 STARVED => {
                     let more = from.count(MAX_BLOCKS, TOO_FAR)? as u32;

@@ -1,7 +1,7 @@
 //! Turns the records that travel whole, such as effects and RPCs, into bytes and back.
 
 use super::{Entity, Fields};
-use crate::field::{Audience, FieldMask, Flat, Precision, Record, RecordOps, Shape};
+use crate::field::{Audience, FieldMask, Flat, Packed, Place, Precision, Record, RecordOps, Shape};
 use std::any::{Any, TypeId};
 use std::sync::Arc;
 
@@ -18,12 +18,26 @@ pub(crate) struct Codec {
     pub fields: Fields,
     encode: fn(&dyn Any, Subset, Option<Veil<'_>>, &mut Vec<u8>) -> FieldMask,
     decode: fn(&mut &[u8], Subset, bool) -> Erased,
+    pack: fn(&dyn Any, &mut Packed),
+    unpack: fn(&Packed, &[Place]) -> Erased,
 }
 
 impl Codec {
     pub fn of<R: Record>() -> Self {
         let (id, fields) = (TypeId::of::<R>(), Fields::of::<R>());
-        Self { id, fields, encode: encode::<R>, decode: decode::<R> }
+        let pack = |value: &dyn Any, out: &mut _| own::<R>(value).pack(out);
+        let unpack = |from: &_, places: &_| Arc::new(R::unpack(from, places)) as Erased;
+        Self { id, fields, encode: encode::<R>, decode: decode::<R>, pack, unpack }
+    }
+
+    pub fn pack(&self, value: &dyn Any) -> Packed {
+        let mut out = Packed::new(self.fields.shape(FieldMask::MAX).lanes);
+        (self.pack)(value, &mut out);
+        out
+    }
+
+    pub fn unpack(&self, from: &Packed, places: &[Place]) -> Erased {
+        (self.unpack)(from, places)
     }
 
     /// Whether the record can name an entity.
@@ -61,13 +75,17 @@ impl Codec {
     }
 }
 
+fn own<R: Record>(value: &dyn Any) -> &R {
+    value.downcast_ref().expect("a codec gets its own type")
+}
+
 fn encode<R: Record>(
     value: &dyn Any,
     (fields, shape): Subset,
     veil: Option<Veil<'_>>,
     out: &mut Vec<u8>,
 ) -> FieldMask {
-    let (value, mut faulty) = (value.downcast_ref::<R>().expect("a codec gets its own type"), 0);
+    let (value, mut faulty) = (own::<R>(value), 0);
     let veiled = veil.map(|hides| value.veiled(|id| hides(Entity::from_bits(id))));
     Flat::new(shape, None).write(out, |out| {
         let value = veiled.as_ref().unwrap_or(value);

@@ -1,7 +1,7 @@
 //! Effects and changes, with their types erased for the presentation's list of events.
 
 use super::{Entity, Erased, Schema, Screen};
-use crate::field::{Effect, FieldMask, State};
+use crate::field::{Effect, State};
 use crate::time::Tick;
 use std::fmt;
 use std::sync::Arc;
@@ -26,23 +26,14 @@ pub struct Emitted {
 }
 
 impl Emitted {
-    pub(crate) fn decode(
+    /// One that the server has emitted, as a client or a playback has it.
+    pub(crate) fn confirmed(
         schema: &Schema,
-        (kind, id, tick): (usize, Entity, Tick),
-        bytes: &[u8],
+        (kind, id, tick): (usize, EffectId, Tick),
+        value: Erased,
     ) -> Self {
-        let (fields, value) =
-            (&schema.effects[kind].fields, schema.effects[kind].decode(bytes, FieldMask::MAX));
-        Self {
-            id: EffectId(id),
-            tick,
-            predicted: false,
-            kind,
-            name: fields.name,
-            value,
-            causes: Vec::new(),
-            targets: Vec::new(),
-        }
+        let (name, causes, targets) = (schema.effects[kind].fields.name, Vec::new(), Vec::new());
+        Self { id, tick, predicted: false, kind, name, value, causes, targets }
     }
 
     /// The effect, if it is an `E`.

@@ -139,6 +139,10 @@ impl Field for Entity {
         "Entity".into()
     }
 
+    fn print(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{self:?}")
+    }
+
     fn same(&self, other: &Self) -> bool {
         self == other
     }

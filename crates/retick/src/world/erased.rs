@@ -6,7 +6,8 @@ use super::ids::{Cursor, Ids};
 use super::shared::Shared;
 use super::{Entity, Point};
 use crate::field::{
-    FieldMask, Precision, ROWS, RecordOps, RowMask, Rows, RowsMut, State, rows_of, rows_where,
+    FieldMask, Packed, Place, Precision, ROWS, RecordOps, RowMask, Rows, RowsMut, State, rows_of,
+    rows_where,
 };
 use std::any::Any;
 use std::cell::Ref;
@@ -86,6 +87,20 @@ pub(crate) trait AnyColumn: Any + Send {
 
     /// Replaces all rows. `rows` ascends by id.
     fn refill(&self, rows: &[(Entity, Rows<'_>)]);
+
+    /// Whether neither has been written since one was cloned from the other.
+    fn is_shared_with(&self, other: &dyn AnyColumn) -> bool;
+
+    /// The fields of a row that differ from those in `other` by more than their tolerance.
+    fn mismatch(&self, entity: Entity, other: &dyn AnyColumn) -> FieldMask;
+
+    /// One field of a row.
+    fn print(&self, entity: Entity, field: FieldMask) -> Option<String>;
+
+    /// Returns whether there is such a row.
+    fn pack(&self, entity: Entity, out: &mut Packed) -> bool;
+
+    fn unpack(&self, entity: Entity, from: &Packed, places: &[Place]);
 }
 
 pub(super) fn new<T: State>() -> Box<dyn AnyColumn> {
@@ -224,5 +239,28 @@ impl<T: State> AnyColumn for Shared<T> {
 
     fn refill(&self, rows: &[(Entity, Rows<'_>)]) {
         self.column.replace(Column::from_sorted(rows, |source| T::from_row(source, 0)));
+    }
+
+    fn is_shared_with(&self, other: &dyn AnyColumn) -> bool {
+        let (ours, theirs) = (self.column.borrow(), other.column());
+        let mut chunks = 0..ours.ids().chunks().len();
+        ours.ids().is_shared_with(theirs.ids()) && chunks.all(|it| ours.shares_chunk(&theirs, it))
+    }
+
+    fn mismatch(&self, entity: Entity, other: &dyn AnyColumn) -> FieldMask {
+        let both = self.get(entity).zip(other.typed().get(entity));
+        both.map_or(0, |(ours, theirs)| ours.mismatch(&theirs))
+    }
+
+    fn print(&self, entity: Entity, field: FieldMask) -> Option<String> {
+        Some(self.column.borrow().get(entity)?.print(field))
+    }
+
+    fn pack(&self, entity: Entity, out: &mut Packed) -> bool {
+        self.column.borrow().get(entity).map(|value| value.pack(out)).is_some()
+    }
+
+    fn unpack(&self, entity: Entity, from: &Packed, places: &[Place]) {
+        self.insert(entity, T::unpack(from, places));
     }
 }

@@ -71,6 +71,18 @@ impl<I: Input> InputLog<I> {
         }
     }
 
+    /// What `tick` sees as held, if the inputs up to `newest` have arrived.
+    pub fn held_at(&self, game: &impl Game<Input = I>, newest: Tick, tick: Tick) -> I {
+        let Some(last) = self.count_through(newest).checked_sub(1).map(|at| &self.entries[at])
+        else {
+            return I::default();
+        };
+        match tick.since(last.stamp) {
+            0 => last.input.held(),
+            missing => game.guess_input(&last.input.held(), self.rate.duration(missing)).held(),
+        }
+    }
+
     /// The input that `tick` sees. Notes in the player's seat which events it has used up.
     pub fn consume<G>(
         &self,
@@ -83,13 +95,7 @@ impl<I: Input> InputLog<I> {
         G: Game<Input = I>,
     {
         let arrived = self.count_through(tick);
-        let Some(last) = arrived.checked_sub(1).map(|last| &self.entries[last]) else {
-            return I::default();
-        };
-        let mut input = match tick.since(last.stamp) {
-            0 => last.input.held(),
-            missing => game.guess_input(&last.input.held(), self.rate.duration(missing)).held(),
-        };
+        let mut input = self.held_at(game, tick, tick);
 
         let expired = tick - (self.max_press_delay + 1);
         if self.newest_event <= expired {

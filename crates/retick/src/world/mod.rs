@@ -6,6 +6,7 @@ mod bundle;
 mod cause;
 mod codec;
 mod column;
+mod contrast;
 mod effect;
 mod entity;
 mod entity_mut;
@@ -32,6 +33,7 @@ pub use bundle::Bundle;
 pub use cause::{Cause, Caused};
 pub(crate) use codec::{Codec, Erased, Veil};
 pub(crate) use column::Column;
+pub(crate) use contrast::Contrast;
 pub use effect::{Changed, EffectId, Emitted};
 pub use entity::{Arrival, Departure, Entity, Identity, PlayerId};
 pub use entity_mut::EntityMut;
@@ -131,6 +133,17 @@ impl World {
     #[track_caller]
     pub(crate) fn typed<T: State>(&self) -> &Shared<T> {
         self.columns[self.schema.id::<T>()].typed()
+    }
+
+    /// The entities that have teleported since then, in id order.
+    pub(crate) fn teleported_since(&self, earlier: &Self) -> Vec<Entity> {
+        let [now, before] = [self, earlier].map(|it| &*it.columns[builtin::TELEPORTS]);
+        let (mut entities, mut changes) = (Vec::new(), Vec::new());
+        now.ids().differences(&before.ids(), &mut entities);
+        now.changes(before, &mut changes);
+        entities.extend(changes.iter().map(|change| change.entity));
+        entities.sort_unstable();
+        entities
     }
 
     /// Rounds the `snap` fields written since the world was last cloned, and reports those that

@@ -10,7 +10,7 @@ use crate::time::{Moment, Tick};
 use std::collections::VecDeque;
 
 /// The server's last snapshots, with only the components that can be rewound.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Past(VecDeque<(Tick, World)>);
 
 impl Past {

@@ -29,6 +29,7 @@ pub struct Schema {
     pub(crate) positioned: Vec<ComponentId>,
     pub(crate) referring: Vec<ComponentId>,
     input: Fields,
+    pub(crate) game: TypeId,
 }
 
 pub(crate) struct RpcKind {
@@ -142,6 +143,7 @@ impl Schema {
             positioned: Vec::new(),
             referring: Vec::new(),
             input,
+            game: TypeId::of::<G>(),
         };
         builtin::register(&mut schema);
         G::schema(&mut schema);
@@ -197,6 +199,13 @@ impl Schema {
         components
             .filter(|(_, component)| component.home.is_replicated())
             .map(|(id, c)| (id, &c.fields))
+    }
+
+    /// The components that a view can show on any peer.
+    pub(crate) fn recorded(&self) -> impl Iterator<Item = ComponentId> {
+        let own = builtin::SEAT + 1..self.components.len();
+        let own = own.filter(|&id| self.components[id].home == Home::Everywhere);
+        [builtin::OWNER, builtin::TELEPORTS, builtin::PARENT].into_iter().chain(own)
     }
 
     /// Everything that two peers must agree on, a line for each type and field.

@@ -40,6 +40,7 @@ pub(crate) struct Terms {
 }
 
 /// What a tick does besides changing the world.
+#[derive(Clone)]
 pub(crate) struct Journal {
     pub terms: Terms,
     pub rate: TickRate,

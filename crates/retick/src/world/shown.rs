@@ -3,7 +3,7 @@
 //! A frame first takes the visual offsets off, then writes the rows that changed, then puts the
 //! fading offsets back on. So whatever writes a row knows nothing of smoothing.
 
-use super::{AnyColumn, Changed, Cursor, Entity, Map};
+use super::{AnyColumn, Changed, Column, ComponentId, Cursor, Entity, Map, World};
 use crate::field::{self, FieldMask, Precision, RecordOps, RowMask, Rows, State, rows_of};
 use std::any::Any;
 use std::time::Duration;
@@ -21,6 +21,13 @@ pub(crate) struct Span<'a> {
     pub now: &'a dyn AnyColumn,
     /// How far back from `now` the frame lies, from 0 to 1.
     pub lag: f32,
+}
+
+impl<'a> Span<'a> {
+    /// One component of two worlds, at this fraction of the way from the first to the second.
+    pub fn of((before, now): (&'a World, &'a World), id: ComponentId, fraction: f32) -> Self {
+        Self { before: &*before.columns[id], now: &*now.columns[id], lag: 1.0 - fraction }
+    }
 }
 
 pub(crate) trait AnyShown: Any + Send + Sync {
@@ -49,6 +56,9 @@ pub(crate) trait AnyShown: Any + Send + Sync {
     /// Shows the predicted rows that move or have changed since `drawn`. `cuts` ascends, and its
     /// entities are not blended.
     fn show_predicted(&mut self, span: Span<'_>, drawn: Span<'_>, cuts: &[Entity]);
+
+    /// Replaces all rows of `column` with the displayed values.
+    fn copy_into(&self, column: &dyn AnyColumn);
 
     /// Takes the offsets off.
     fn begin_frame(&mut self, elapsed: Duration, smoothing: Duration);
@@ -238,6 +248,12 @@ impl<T: State> AnyShown for Shown<T> {
                 self.set(slot, value);
             }
         }
+    }
+
+    fn copy_into(&self, column: &dyn AnyColumn) {
+        let mut rows: Vec<_> = self.iter().collect();
+        rows.sort_by_key(|row| row.0);
+        column.typed().column.replace(Column::from_sorted(&rows, |&value| T::clone(value)));
     }
 
     fn begin_frame(&mut self, elapsed: Duration, smoothing: Duration) {

@@ -2,7 +2,7 @@
 
 use super::builtin::Parent;
 use super::shown::{AnyShown, Shown};
-use super::{Entity, Map, PrefabNode, Schema};
+use super::{Entity, Map, PrefabNode, Schema, World};
 use crate::field::State;
 use crate::time::Moment;
 use std::any::Any;
@@ -116,6 +116,13 @@ impl View {
     /// The server's time at which predicted entities are shown. It never goes back.
     pub fn predicted_time(&self) -> Moment {
         self.predicted_time
+    }
+
+    /// The displayed values of the components that are recorded.
+    pub(crate) fn to_world(&self) -> World {
+        let world = World::new(&self.schema);
+        self.schema.recorded().for_each(|id| self.columns[id].copy_into(&*world.columns[id]));
+        world
     }
 
     pub(crate) fn prefab_node(&self, entity: Entity) -> Option<PrefabNode> {

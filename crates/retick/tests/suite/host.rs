@@ -205,3 +205,12 @@ fn a_player_who_leaves_takes_no_passenger_along() {
     lab.settle().unwrap();
     assert!(!lab.server().world().contains(car) && lab.server().world().contains(rider));
 }
+
+#[test]
+fn a_client_only_id_is_not_used_again_in_the_next_level() {
+    let (mut lab, [player]) = settled(Toy::new(), rough(), 1);
+    let first = lab.client_mut(player).edit(|sim| sim.spawn(body(0.0)).id()).unwrap();
+    lab.server_mut().change_level(Toy::new());
+    lab.run(120);
+    assert_ne!(lab.client_mut(player).edit(|sim| sim.spawn(body(0.0)).id()).unwrap(), first);
+}

@@ -6,10 +6,12 @@ use arena::bot::Bot;
 use arena::game::Arena;
 use arena::social::Host;
 use arena::state::Controls;
+use arena::tape::Tape;
 use indicatif::{ProgressBar, ProgressStyle};
 use retick::{Client, Server};
 use retick_lab::{Link, Relay};
 use retick_net::{Certificate, Connection, Listener, Trust};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 const CLIENTS: u64 = 8;
@@ -32,13 +34,15 @@ struct Match {
     host: Host,
     listener: Listener,
     players: Vec<Player>,
+    tape: Tape,
 }
 
-pub fn play() -> Result<()> {
+pub fn play(record: Option<&Path>) -> Result<()> {
     eprintln!(
         "{CLIENTS} bots over QUIC, with a round trip of {ROUND_TRIP_MS} ms and {LOSS_PERCENT}% loss each way"
     );
-    let mut game = Match::new()?;
+    let mut game = Match::new(Tape::new(record)?)?;
+    game.players[0].client.explain_rollbacks(record.is_some());
     if !game.idle_until(|game| game.players.iter().all(|player| player.client.is_playing())) {
         let mut problems = game.players.iter().filter_map(|it| it.client.disconnect_reason());
         bail!(
@@ -68,11 +72,12 @@ pub fn play() -> Result<()> {
     game.idle_until(|game| problems(game).iter().all(Option::is_none));
     rows.iter_mut().zip(problems(&game)).for_each(|(row, problem)| row.problem = problem);
     table::print(&rows, Duration::from_secs(SECONDS))?;
+    game.tape.finish()?;
     table::verdict(&rows)
 }
 
 impl Match {
-    fn new() -> Result<Self> {
+    fn new(tape: Tape) -> Result<Self> {
         let certificate = Certificate::self_signed()?;
         let listener = Listener::bind("127.0.0.1:0", &certificate)?;
         let trust = Trust::fingerprint(certificate.fingerprint());
@@ -89,7 +94,13 @@ impl Match {
             })
         };
         let players = (0..CLIENTS).map(player).collect::<Result<_>>()?;
-        Ok(Self { server: Server::new(Arena::default()), host: Host::default(), listener, players })
+        Ok(Self {
+            server: Server::new(Arena::default()),
+            host: Host::default(),
+            listener,
+            players,
+            tape,
+        })
     }
 
     /// One tick of the server, and one frame of each client.
@@ -98,7 +109,7 @@ impl Match {
         let mut events = Vec::new();
         self.listener.update(&mut self.server, &mut events);
         self.host.update(&mut self.server, &events);
-        for Player { client, connection, bot, watch, .. } in &mut self.players {
+        for (Player { client, connection, bot, watch, .. }, n) in self.players.iter_mut().zip(0..) {
             let controls = if playing { bot.play(client) } else { Controls::default() };
             let mut events = Vec::new();
             if playing {
@@ -106,6 +117,9 @@ impl Match {
             }
             connection.update(client, controls, &mut events);
             watch.frame(client, &events);
+            if n == 0 {
+                self.tape.add_client(client, &events);
+            }
         }
     }
 

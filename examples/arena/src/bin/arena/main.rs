@@ -16,8 +16,11 @@ use std::process::ExitCode;
 /// Without a command, plays a 10-second match of 8 bots over QUIC on this machine, with a round trip
 /// of 150 ms and 5% loss. Exits with 0 only if every client ends on the server's state.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_conflicts_with_subcommands = true)]
 struct Arguments {
+    /// Records the first client's match to a new file, with the cause of each rollback.
+    #[arg(long, value_name = "FILE")]
+    record: Option<std::path::PathBuf>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -40,8 +43,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
-        None => live::play(),
+    let Arguments { record, command } = Arguments::parse();
+    let outcome = match command {
+        None => live::play(record.as_deref()),
         Some(Command::Play(options)) => play::play(&options),
         Some(Command::Serve(options)) => serve::serve(&options),
         Some(Command::Bots(options)) => bots::play(&options),

@@ -1,6 +1,7 @@
 //! A dedicated server.
 
 use anyhow::{Context, Result};
+use arena::tape::Tape;
 use retick_net::{Certificate, Listener, ListenerConfig, Stop, TokenVerifier};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -38,6 +39,9 @@ pub struct Options {
     /// Serves metrics for Prometheus here, such as `127.0.0.1:9100`.
     #[arg(long, value_name = "ADDRESS")]
     metrics: Option<SocketAddr>,
+    /// Records the first match to a new file.
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     /// Reports to an Agones sidecar, and drains once the first match's last player has left.
     #[cfg(feature = "agones")]
     #[arg(long)]
@@ -51,6 +55,7 @@ pub fn serve(options: &Options) -> Result<()> {
         (options.certificate()?, Stop::on_signals()?, usize::from(options.bots));
     let mut listeners = options.listen(&certificate)?.into_iter();
     let first = listeners.next().context("name a match")?;
+    let mut tape = Tape::new(options.record.as_deref())?;
     println!("listening on {} with the fingerprint {}", first.address(), certificate.fingerprint());
     // A process that has lost a match must not go on looking healthy.
     let (report, on_panic) = (std::panic::take_hook(), stop.clone());
@@ -61,21 +66,22 @@ pub fn serve(options: &Options) -> Result<()> {
         }
         #[cfg(feature = "agones")]
         if options.agones {
-            return in_fleet(first, bots, &stop).inspect_err(|_| stop.request());
+            return in_fleet(first, bots, &stop, tape).inspect_err(|_| stop.request());
         }
-        arena::hosting::run(first, bots, &stop, |_, _| {});
-        Ok(())
+        arena::hosting::run(first, bots, &stop, |server, events| tape.add_server(server, events));
+        Ok(tape.finish()?)
     })
 }
 
 #[cfg(feature = "agones")]
-fn in_fleet(listener: Listener, bots: usize, stop: &Stop) -> Result<()> {
+fn in_fleet(listener: Listener, bots: usize, stop: &Stop, mut tape: Tape) -> Result<()> {
     let mut agones = retick_net::Agones::connect(None)?;
     agones.ready()?;
     let mut present = 0;
-    arena::hosting::run(listener, bots, stop, |_, events| {
+    arena::hosting::run(listener, bots, stop, |server, events| {
         use retick::ServerEvent::{Joined, Left};
         agones.health();
+        tape.add_server(server, events);
         let left = events.iter().filter(|event| matches!(event, Left(..))).count();
         present = present + events.iter().filter(|event| matches!(event, Joined(_))).count() - left;
         // A second request would cut the other matches short.
@@ -83,7 +89,8 @@ fn in_fleet(listener: Listener, bots: usize, stop: &Stop) -> Result<()> {
             stop.request();
         }
     });
-    Ok(agones.shut_down()?)
+    agones.shut_down()?;
+    Ok(tape.finish()?)
 }
 
 impl Options {

@@ -5,12 +5,14 @@ use anyhow::Result;
 use arena::bot::Bot;
 use arena::game::Arena;
 use arena::social::Host;
+use arena::tape::Tape;
 use clap::value_parser;
 use retick::limits::{MAX_START_TICK, MAX_TICK_RATE, MIN_BUDGET_BYTES};
 use retick::{Client, ServerConfig, Tick};
 use retick_lab::{Lab, Link};
 use std::io::Write;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
 const STALL_PERIOD_TICKS: u64 = 1_000;
@@ -57,6 +59,9 @@ pub struct Options {
     /// The server's tick before the first.
     #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(..=MAX_START_TICK))]
     start_tick: u64,
+    /// Records the first client's match to a new file, with the cause of each rollback.
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     /// Prints the totals as one line of JSON.
     #[arg(long)]
     json: bool,
@@ -104,11 +109,15 @@ pub fn play(options: &Options) -> Result<()> {
     let mut bots: Vec<_> =
         players.iter().map(|_| (Bot::new(seeds.u64(..)), Watch::default())).collect();
 
-    let mut host = Host::default();
+    let (mut host, mut tape) = (Host::default(), Tape::new(options.record.as_deref())?);
+    lab.client_mut(players[0]).explain_rollbacks(options.record.is_some());
     for tick in 1..=options.ticks {
         lab.run_with(1, |player, client, events| {
             let (bot, watch) = &mut bots[player.0 as usize];
             watch.frame(client, events);
+            if player == players[0] {
+                tape.add_client(client, events);
+            }
             bot.play(client)
         });
         // The two kinds of stall take turns, so that each is seen alone.
@@ -126,6 +135,7 @@ pub fn play(options: &Options) -> Result<()> {
         }
     }
 
+    tape.finish()?;
     let played = lab.now();
     let finish =
         |(&player, (_, watch)): (_, &(_, Watch))| watch.finish(lab.client(player), lab.server());
