@@ -56,7 +56,7 @@ impl<G: Game> Client<G> {
     /// [`Entity`](crate::Entity). It leaves with the next update, or when the server has let the
     /// client in.
     ///
-    /// A [`Request`] makes one [`Event::Reply`]. The server drops any other RPC whose target has gone
+    /// A [`Request`] makes one [`Event::Reply`](crate::Event::Reply). The server drops any other RPC whose target has gone
     /// or changed hands by the time that it arrives.
     ///
     /// # Errors

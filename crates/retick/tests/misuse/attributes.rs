@@ -44,4 +44,13 @@ struct Poll;
 #[derive(Synced, Clone, Default)]
 struct Title(#[net(to = predictors)] u8);
 
+#[derive(retick::State, Clone, Default)]
+struct SixtyFive(
+    u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8,
+    u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8,
+    u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8,
+    u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8,
+    u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8, u8,
+);
+
 fn main() {}

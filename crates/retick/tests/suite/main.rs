@@ -14,6 +14,7 @@ mod fields;
 mod host;
 mod identities;
 mod input;
+mod limits;
 mod packets;
 mod policies;
 mod prediction;
