@@ -10,9 +10,11 @@ const PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../peers/lightyear/C
 
 type Figure = (&'static str, fn(&Figures) -> f64);
 
-const FIGURES: [Figure; 4] = [
+const FIGURES: [Figure; 6] = [
     ("server µs", |figures| figures.server_us),
+    ("server p99", |figures| figures.server_p99_us),
     ("client µs", |figures| figures.client_us),
+    ("client p99", |figures| figures.client_p99_us),
     ("bytes down", |figures| figures.down_bytes),
     ("bytes up", |figures| figures.up_bytes),
 ];

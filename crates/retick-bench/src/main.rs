@@ -8,6 +8,7 @@ mod messages;
 mod run;
 mod scenario;
 mod session;
+mod shapes;
 mod trace;
 
 use anyhow::{Context, Result};
@@ -25,7 +26,7 @@ static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
 struct Arguments {
     #[arg(required = true)]
     scenario: Option<Name>,
-    /// Multiplies the number of drones, bodies, spawns, items, effects, targets, calls or prefabs.
+    /// Multiplies the number of entities, spawns, items, effects, targets, calls or prefabs.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     scale: u32,
     /// Runs the server and each client in a Bevy App, through the plugins.

@@ -10,10 +10,6 @@ use std::cell::Cell;
 use std::hint::black_box;
 use std::rc::Rc;
 
-const WARM_UP_TICKS: u32 = 120;
-const MEASURED_TICKS: u32 = 600;
-const SETTLE_TICKS: u32 = 120;
-
 /// The JSON line of a run.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Outcome {
@@ -58,9 +54,12 @@ pub fn run(name: Name, scale: u32, in_bevy: bool) -> Result<Outcome> {
         Some(scenario) if in_bevy => play(scenario, InBevy::new)?,
         Some(scenario) => play(scenario, |players, _| players)?,
         None if in_bevy => bail!("{name} does not run in Bevy"),
-        None if name == Name::Calls => crate::messages::calls(scale)?,
-        None if name == Name::Prefabs => crate::messages::prefabs(scale)?,
-        None => crate::features::run(name, scale),
+        None => match name {
+            Name::Calls => crate::messages::calls(scale)?,
+            Name::Prefabs => crate::messages::prefabs(scale)?,
+            Name::Wide | Name::Kinds | Name::Sporadic => crate::shapes::run(name, scale)?,
+            _ => crate::features::run(name, scale),
+        },
     };
     Ok(Outcome::new(&name.to_string(), result))
 }
@@ -74,18 +73,12 @@ fn play<P: Pilot<Workload>>(
     let config = ServerConfig { budget_bytes: scenario.budget_bytes, ..ServerConfig::default() };
     let server = Server::with_config(Workload { scenario, moving: moving.clone() }, config)?;
     let players = (0..scenario.clients).map(|n| (Rng::new(1_000_000 + n), Stick::default()));
-    let links = (0..scenario.clients).map(|n| scenario.link(n));
+    let links = (0..scenario.clients).map(|n| ((scenario.delay)(n), scenario.loss_percent));
     let pilot = seat(Players(players.collect()), server.game());
     let mut session = Session::new(server, pilot, links);
-
-    while session.peers.iter().any(|peer| peer.client.join_progress() < 1.0) {
-        ensure!(session.tick < 12_000, "the clients never got the whole world");
-        session.run(1);
-    }
-    session.run(WARM_UP_TICKS);
-    let mut figures = session.measure(MEASURED_TICKS);
+    let mut figures = session.join_and_measure()?;
     moving.set(false);
-    session.run(SETTLE_TICKS);
+    session.settle();
 
     let world = session.server.world();
     let verdict = session.peers.iter().enumerate().try_for_each(|(n, peer)| {

@@ -16,6 +16,18 @@ pub enum Name {
     Field,
     /// `crowd` with a budget of 1,000 bytes for each client and tick.
     Narrow,
+    /// `crowd` with 10% loss.
+    Lossy,
+    /// `crowd`, and each client has a delay of its own, from 1 to 16 ticks.
+    Scattered,
+    /// `crowd`, and 100 drones are replaced in each tick.
+    Turnover,
+    /// 16 clients and 1,000 entities of 51 numbers, of which 19 change in every tick.
+    Wide,
+    /// 16 clients and 1,000 moving entities of 256 kinds.
+    Kinds,
+    /// 16 clients and 10,000 entities, of which 100 at random move in each tick.
+    Sporadic,
     /// 8 clients each predict a spawn in every tick, which lives for half a second.
     Churn,
     /// 8 clients each change one of their 1,000 items in every tick.
@@ -56,6 +68,9 @@ pub struct Scenario {
     /// How many drones are replaced in each tick.
     pub churn: u32,
     pub budget_bytes: Option<usize>,
+    /// A client's one-way delay in ticks.
+    pub delay: fn(u32) -> u32,
+    pub loss_percent: u32,
 }
 
 impl Scenario {
@@ -70,8 +85,11 @@ impl Scenario {
             sight: None,
             churn: 0,
             budget_bytes: None,
+            delay: |client| 2 + client % 4,
+            loss_percent: 1,
         };
-        let rewind = Self { clients: 1, drones: 0, bodies: 1_000 * scale, ..crowd };
+        let bodies = 1_000 * scale;
+        let rewind = Self { clients: 1, drones: 0, bodies, delay: |_| 5, loss_percent: 0, ..crowd };
         Some(match name {
             Name::Crowd => crowd,
             Name::City => Self { clients: 64, drones: 10_000 * scale, moving_every: 10, ..crowd },
@@ -81,17 +99,15 @@ impl Scenario {
                 Self { clients: 100, drones: 20_000 * scale, sight: Some(25.0), churn: 20, ..crowd }
             }
             Name::Narrow => Self { budget_bytes: Some(1_000), ..crowd },
+            Name::Lossy => Self { loss_percent: 10, ..crowd },
+            Name::Scattered => Self { delay: |client| 1 + client, ..crowd },
+            Name::Turnover => Self { churn: 100 * scale, ..crowd },
             _ => return None,
         })
     }
 
     pub fn entities(&self) -> usize {
         (self.drones + self.clients * self.bodies) as usize
-    }
-
-    /// A client's one-way delay in ticks, and its loss in percent.
-    pub fn link(&self, client: u32) -> (u32, u32) {
-        if self.drones == 0 { (5, 0) } else { (2 + client % 4, 1) }
     }
 }
 

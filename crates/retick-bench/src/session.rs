@@ -7,6 +7,10 @@ use retick::{Channel, Client, Difference, Event, Game, PlayerId, Server, ServerE
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+const WARM_UP_TICKS: u32 = 120;
+const MEASURED_TICKS: u32 = 600;
+const SETTLE_TICKS: u32 = 120;
+
 /// One direction of a link.
 struct Pipe {
     delay: u32,
@@ -95,6 +99,9 @@ pub trait Pilot<G: Game> {
 pub struct Figures {
     pub server_us: f64,
     pub client_us: f64,
+    /// What one tick or frame in a hundred exceeds.
+    pub server_p99_us: f64,
+    pub client_p99_us: f64,
     pub down_bytes: f64,
     pub up_bytes: f64,
     pub rollbacks: f64,
@@ -127,8 +134,9 @@ pub struct Session<G: Game, P> {
     pub peers: Vec<Peer<G>>,
     pub tick: u32,
     pub pilot: P,
-    server_time: Duration,
-    client_time: Duration,
+    /// The time of each tick and each frame.
+    server_times: Vec<Duration>,
+    client_times: Vec<Duration>,
     events: (Vec<ServerEvent>, Vec<Event>),
 }
 
@@ -141,20 +149,33 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
             down: Pipe::new(link, 2_000_000 + n),
             up: Pipe::new(link, 3_000_000 + n),
         });
-        let (peers, zero) = (peers.collect(), Duration::ZERO);
         Self {
+            peers: peers.collect(),
             server,
-            peers,
             tick: 0,
             pilot,
-            server_time: zero,
-            client_time: zero,
+            server_times: Vec::new(),
+            client_times: Vec::new(),
             events: Default::default(),
         }
     }
 
     pub fn run(&mut self, ticks: u32) {
         (0..ticks).for_each(|_| self.step());
+    }
+
+    pub fn join_and_measure(&mut self) -> anyhow::Result<Figures> {
+        while self.peers.iter().any(|peer| peer.client.join_progress() < 1.0) {
+            anyhow::ensure!(self.tick < 12_000, "the clients never got the whole world");
+            self.step();
+        }
+        self.run(WARM_UP_TICKS);
+        Ok(self.measure(MEASURED_TICKS))
+    }
+
+    /// Call it once all motion has stopped.
+    pub fn settle(&mut self) {
+        self.run(SETTLE_TICKS);
     }
 
     fn step(&mut self) {
@@ -168,7 +189,7 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
             }
         }
         self.pilot.serve(server, now, &mut self.events.0);
-        self.server_time += began.elapsed();
+        self.server_times.push(began.elapsed());
         while let Some((player, channel, bytes)) = server.poll_transmit() {
             self.peers[player.0 as usize].down.send(tick, channel, bytes);
         }
@@ -180,7 +201,7 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
                 let _ = client.receive(now, channel, bytes);
             }
             self.pilot.frame((n, client), now, input, &mut self.events.1);
-            self.client_time += began.elapsed();
+            self.client_times.push(began.elapsed());
             self.pilot.hear(n, &self.events.1);
             self.events.1.clear();
             down.discard_arrived(tick);
@@ -202,6 +223,7 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
     #[inline(never)] // So that a profile can leave out the joining.
     pub fn measure(&mut self, ticks: u32) -> Figures {
         let before = self.totals();
+        (self.server_times, self.client_times) = Default::default();
         let mut longest_wait_ticks = 0;
         for _ in 0..ticks {
             self.step();
@@ -213,13 +235,17 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
         let (clients, ticks) = (self.peers.len() as f64, f64::from(ticks));
         let mean =
             |total: usize, over: f64| ((after[total] - before[total]) / over * 10.0).round() / 10.0;
+        let [(server_us, server_p99_us), (client_us, client_p99_us)] =
+            [&mut self.server_times, &mut self.client_times].map(|times| mean_and_p99(times));
         Figures {
-            server_us: mean(0, ticks),
-            client_us: mean(1, ticks * clients),
-            down_bytes: mean(2, ticks * clients),
-            up_bytes: mean(3, ticks * clients),
-            rollbacks: mean(4, clients),
-            replayed_ticks: mean(5, clients),
+            server_us,
+            client_us,
+            server_p99_us,
+            client_p99_us,
+            down_bytes: mean(0, ticks * clients),
+            up_bytes: mean(1, ticks * clients),
+            rollbacks: mean(2, clients),
+            replayed_ticks: mean(3, clients),
             longest_wait_ticks,
             bits_per_row: None,
             calls_per_second: None,
@@ -243,17 +269,23 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
     }
 
     /// In the order of [`Figures`].
-    fn totals(&self) -> [f64; 6] {
+    fn totals(&self) -> [f64; 4] {
         let sum = |of: fn(&Peer<G>) -> u64| self.peers.iter().map(of).sum::<u64>() as f64;
         [
-            self.server_time.as_secs_f64() * 1e6,
-            self.client_time.as_secs_f64() * 1e6,
             sum(|peer| peer.down.bytes as u64),
             sum(|peer| peer.up.bytes as u64),
             sum(|peer| peer.client.stats().rollbacks),
             sum(|peer| peer.client.stats().replayed_ticks),
         ]
     }
+}
+
+/// In microseconds.
+fn mean_and_p99(times: &mut [Duration]) -> (f64, f64) {
+    times.sort_unstable();
+    let micros = |time: Duration| (time.as_secs_f64() * 1e7).round() / 10.0;
+    let mean = times.iter().sum::<Duration>() / times.len() as u32;
+    (micros(mean), micros(times[times.len() * 99 / 100]))
 }
 
 fn megabytes(bytes: usize) -> f64 {
