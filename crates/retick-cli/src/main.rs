@@ -21,7 +21,7 @@ enum Command {
         /// What a `Recorder` has written.
         file: PathBuf,
         /// Also writes a page with a timeline. Without a name, it is FILE with `.html` added.
-        #[arg(long, value_name = "PAGE", num_args = 0..=1)]
+        #[arg(long, value_name = "PAGE", num_args = 0..=1, require_equals = true)]
         html: Option<Option<PathBuf>>,
     },
 }

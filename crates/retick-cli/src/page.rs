@@ -140,7 +140,7 @@ fn tables(report: &Report<'_>) -> Markup {
             table {
                 tr { th { "Player" } th { "Round trip ms" } th { "Worst" } th { "kbit/s down" } th { "Rollbacks" } }
                 @for it in &report.players {
-                    tr { td { bdi { (it.name) } } @for number in [it.round_trip[0], it.round_trip[1], it.kbps, it.rollbacks] { td { (number.round()) } } }
+                    tr { td { (it.id.0) ": " bdi { (it.name) } } @for number in [it.round_trip[0], it.round_trip[1], it.kbps, it.rollbacks] { td { (number.round()) } } }
                 }
             }
             table {

@@ -123,9 +123,10 @@ impl<'a> Report<'a> {
     }
 }
 
-/// A name must not move a terminal's cursor.
+/// A name must not move a terminal's cursor, break its line or turn its direction.
 fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
+    let steers = |it| matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|it: char| it.is_control() || steers(it), "\u{fffd}")
 }
 
 impl fmt::Display for Report<'_> {

@@ -80,7 +80,7 @@ fn a_cut_file_is_read_and_a_bad_one_is_refused() {
     assert!(
         inspect("cut", &bytes[..bytes.len() - 2], &[]).unwrap().contains("The file is cut short.")
     );
-    assert!(inspect("own", &bytes, &["--html", "own"]).unwrap_err().contains("is not a page"));
+    assert!(inspect("own", &bytes, &["--html=own"]).unwrap_err().contains("is not a page"));
     assert_eq!(std::fs::read(path("own")).unwrap(), bytes);
     bytes[900] ^= 1;
     assert!(inspect("corrupt", &bytes, &[]).unwrap_err().contains("corrupt at byte"));

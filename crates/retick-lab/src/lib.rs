@@ -283,7 +283,7 @@ impl<G: Game> Lab<G> {
     }
 
     /// Checks that `tick` is deterministic. It keeps every tick of the server while `play` runs the lab.
-    /// Then `twin` runs each again, on the same state and input.
+    /// Then `twin` runs each twice more, on the same state and input.
     ///
     /// Build `twin` afresh, as another peer would: a clone may share hidden state, and has the same
     /// hash maps. The check sleeps for a second in between, so that a clock in `tick` has moved.

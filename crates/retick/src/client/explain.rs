@@ -4,7 +4,7 @@ use super::explanation::{Blame, Explanation};
 use super::predict::Predictor;
 use super::timeline::{Prediction, Rules};
 use super::verdict::Verdict;
-use crate::field::{Gather, InputOps, RecordOps};
+use crate::field::{InputOps, RecordOps};
 use crate::time::Tick;
 use crate::wire::Store;
 use crate::world::builtin::{ALIVE, LEAVE, SEAT};
@@ -32,8 +32,8 @@ pub(super) fn explain<G: Game>(
     let all = if is_borrowed { faults(side(wrong), side(&right)) } else { own };
     let fault = *all.first()?;
 
-    rules.confirmed.decoded.was_read.set(false);
-    let [first, second] = [(); 2].map(|()| fault.value(side(&predictor.rehearse(tick, rules))));
+    let [again, once_more] = [(); 2].map(|()| predictor.rehearse(tick, rules));
+    let [first, second] = [&again, &once_more].map(|it| fault.value(side(&it.outcome)));
     let has_changed = first != fault.value(side(wrong));
     let is_about = |component| all.iter().any(|it| it.component == component && it.fields != 0);
     let blame = if first != second {
@@ -42,9 +42,9 @@ pub(super) fn explain<G: Game>(
         Blame::OwnInputLate
     } else if is_about(LEAVE) || may_be_anothers_event(rules, &right.world, fault) {
         Blame::OtherInputGuessed
-    } else if has_changed && rules.confirmed.decoded.was_read.get() {
+    } else if has_changed && again.has_read_news {
         Blame::UnpredictedEntity
-    } else if has_changed && predictor.is_pure(tick) {
+    } else if has_changed && again.is_faithful {
         Blame::NotDeterministic
     } else {
         Blame::ServerWrite
@@ -105,11 +105,8 @@ fn was_late<G: Game>(rules: &Rules<'_, G>, good: Tick, bad: Tick) -> bool {
 
 /// A client is told what other players hold, but not what they press or sum.
 fn may_be_anothers_event<G: Game>(rules: &Rules<'_, G>, world: &World, fault: Contrast) -> bool {
-    let has_events = G::Input::fields()
-        .iter()
-        .any(|it| it.kind.contains("Press") || it.policy.gather == Gather::Sum);
     let owner = world.get::<Owner>(fault.entity);
-    has_events
+    G::Input::can_have_events()
         && fault.component != ALIVE
         && owner.is_some_and(|it| it.controls && it.player != rules.player)
 }

@@ -20,6 +20,15 @@ struct Edit<G: Game> {
 
 type Replayable<G> = Box<dyn Fn(&Sim<'_, G>) + Send>;
 
+/// Some ticks, run a second time.
+pub(super) struct Rehearsal {
+    pub outcome: Prediction,
+    /// Whether they have read other values of unpredicted entities than they did at first.
+    pub has_read_news: bool,
+    /// Whether they have otherwise had the same to go on.
+    pub is_faithful: bool,
+}
+
 pub(super) struct Predictor<G: Game> {
     /// One for each tick from `first`. Never fewer than two.
     history: VecDeque<Prediction>,
@@ -63,24 +72,24 @@ impl<G: Game> Predictor<G> {
         self.history.get(tick.0.checked_sub(self.first.0)? as usize)
     }
 
-    /// Whether nothing but `tick` has shaped the history up to `last`.
-    pub fn is_pure(&self, last: Tick) -> bool {
-        let has_sticky = self.history[0].world.schema.components.iter().any(|it| it.sticky != 0);
-        !has_sticky
-            && (self.first.0 + 1..=last.0)
-                .all(|tick| self.at(Tick(tick)).is_some_and(|it| it.is_pure))
-    }
-
-    /// Runs the ticks up to `last` again, aside, with what is known by now.
-    pub fn rehearse(&self, last: Tick, rules: &Rules<'_, G>) -> Prediction {
-        (self.first.0 + 1..=last.0).map(Tick).fold(self.history[0].clone(), |previous, tick| {
-            let mut next = previous.clone();
-            rules.simulate(&mut next, &previous, tick, true);
+    /// Runs the ticks up to `last` again, aside, from the last that anything but `tick` has shaped.
+    pub fn rehearse(&self, last: Tick, rules: &Rules<'_, G>) -> Rehearsal {
+        let (history, end) = (&self.history, last.since(self.first) as usize);
+        let start = (0..end).rfind(|&at| !history[at].is_pure).unwrap_or(0);
+        let mut it = Rehearsal {
+            outcome: history[start].clone(),
+            has_read_news: false,
+            is_faithful: history[end].is_pure,
+        };
+        for at in start + 1..=end {
+            let (previous, tick) = (it.outcome.clone(), self.first + at as u64);
+            rules.simulate(&mut it.outcome, &previous, tick, true);
             Timeline::default().record(rules.journal, tick);
-            let verdict = rules.confirmed.verdict(tick).filter(|_| tick < last);
-            verdict.inspect(|verdict| verdict.lay_over(&mut next));
-            next
-        })
+            it.has_read_news |= it.outcome.digest != history[at].digest.or(Some(0));
+            it.is_faithful &= !self.sticky.differ(&it.outcome.world, &history[at].world)
+                && !self.sticky.differ(&previous.world, &history[at].world);
+        }
+        it
     }
 
     /// Takes the newest world for that of a later tick, without running those between. The next

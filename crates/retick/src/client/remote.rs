@@ -6,26 +6,25 @@ use super::verdict::Verdict;
 use crate::field::{Rows, rows_of};
 use crate::time::{Moment, Tick};
 use crate::wire::Store;
-use crate::world::builtin::PARENT;
+use crate::world::builtin::{ALIVE, PARENT};
 use crate::world::{AnyColumn, ComponentId, Entity, Remote, Towards, World};
+use foldhash::fast::FixedState;
 use std::cell::Cell;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 /// Whole columns, decoded only for a game that loops over them.
 pub(super) struct Decoded {
     world: World,
     /// By component, the receiver's version and the tick that the column is of.
     of: Vec<Cell<Option<(u64, Tick)>>>,
-    /// Set when a tick asks about any entity that is not predicted.
-    pub was_read: Cell<bool>,
+    /// Only while rollbacks are explained, a hash of all that the running tick has read here.
+    pub digest: Cell<Option<u64>>,
 }
 
 impl Decoded {
     pub fn new(empty: World) -> Self {
-        Self {
-            of: vec![Cell::new(None); empty.columns.len()],
-            world: empty,
-            was_read: Cell::new(false),
-        }
+        let of = vec![Cell::new(None); empty.columns.len()];
+        Self { of, world: empty, digest: Cell::new(None) }
     }
 }
 
@@ -59,9 +58,18 @@ impl Confirmed<'_> {
             .is_none_or(|tenure| matches!(tenure.place, Place::Gone(_)))
     }
 
-    fn read(&self) -> &Ledger {
-        self.decoded.was_read.set(true);
+    fn ledger(&self) -> &Ledger {
         &self.receiver.ledgers[Store::Interpolated]
+    }
+
+    fn note_read(&self, entity: Entity, component: ComponentId, rows: Rows<'_>) {
+        if let Some(digest) = self.decoded.digest.get() {
+            let shape = self.decoded.world.schema.components[component].fields.shape(rows.fields);
+            let mut hasher = FixedState::with_seed(digest).build_hasher();
+            (entity, component).hash(&mut hasher);
+            rows.hash_first(shape, &mut hasher);
+            self.decoded.digest.set(Some(hasher.finish()));
+        }
     }
 
     /// The client may get its own entities twice. The prediction alone says what they are like, and
@@ -74,14 +82,17 @@ impl Confirmed<'_> {
 
 impl Remote for Confirmed<'_> {
     fn contains(&self, entity: Entity, tick: Tick) -> bool {
-        let place = self.read().place(entity, tick);
-        matches!(place, Some(Place::Row { .. })) && !self.is_own(entity, tick)
+        let place = self.ledger().place(entity, tick);
+        let exists = matches!(place, Some(Place::Row { .. })) && !self.is_own(entity, tick);
+        exists.then(|| self.note_read(entity, ALIVE, Rows::EMPTY)).is_some()
     }
 
     fn row(&self, entity: Entity, component: ComponentId, tick: Tick) -> Option<Rows<'_>> {
-        let (frame, row) = self.read().find(entity, tick)?;
+        let (frame, row) = self.ledger().find(entity, tick)?;
         let readable = frame.tick <= tick && !self.is_own(entity, tick);
-        Some(frame.rows(component).filter(|_| readable)?.starting_at(row))
+        let rows = frame.rows(component).filter(|_| readable)?.starting_at(row);
+        self.note_read(entity, component, rows);
+        Some(rows)
     }
 
     fn links(&self, parent: Entity, tick: Tick) -> Vec<(u32, Entity)> {
@@ -95,14 +106,17 @@ impl Remote for Confirmed<'_> {
         component: ComponentId,
         time: Moment,
     ) -> Option<(Rows<'_>, Towards<'_>)> {
-        self.read().sample(entity, time)?.component(component)
+        let (rows, towards) = self.ledger().sample(entity, time)?.component(component)?;
+        self.note_read(entity, component, rows);
+        towards.inspect(|&(rows, _)| self.note_read(entity, component, rows));
+        Some((rows, towards))
     }
 
     fn column(&self, component: ComponentId, tick: Tick) -> &dyn AnyColumn {
-        let (column, ledger) = (&*self.decoded.world.columns[component], self.read());
+        let (column, ledger) = (&*self.decoded.world.columns[component], self.ledger());
         // Most predicted ticks lie beyond the newest snapshot, and share its column.
         let of = Some((self.receiver.version, tick.min(self.receiver.newest)));
-        if self.decoded.of[component].replace(of) != of {
+        if self.decoded.of[component].replace(of) != of || self.decoded.digest.get().is_some() {
             let mut entities = Vec::new();
             for block in &ledger.blocks {
                 let frames = block.frames.iter().map(|frame| &*frame.members);

@@ -214,6 +214,7 @@ impl<G: Game> Session<G> {
     fn reconcile(&mut self, host: &mut Host<G>, explained: &mut Option<Event>) -> bool {
         let receipts = self.receiver.receipts.take();
         self.receiver.receipts = host.offenders.as_ref().map(|_| receipts.unwrap_or_default());
+        self.decoded.digest.set(host.offenders.as_ref().map(|_| 0));
         let (rules, tick) = (rules!(self, host), self.predictor.tick());
         let mismatch = self.predictor.first_mismatch(&rules.confirmed);
         if let Some(from) = mismatch {

@@ -34,6 +34,14 @@ impl Sticky {
         }
     }
 
+    pub fn differ(&self, a: &World, b: &World) -> bool {
+        self.components.iter().any(|&(id, sticky)| {
+            let mut changes = Vec::new();
+            a.columns[id].changes(&*b.columns[id], &mut changes);
+            changes.iter().any(|change| change.fields & sticky != 0)
+        })
+    }
+
     /// Undoes what a restore or a replay has done to them in `world`.
     pub fn keep(&self, world: &World, from: &World) {
         for &(id, sticky) in &self.components {

@@ -14,11 +14,14 @@ pub(super) struct Prediction {
     pub borrowed: Borrowed,
     /// Whether `tick` alone has made it from the one before.
     pub is_pure: bool,
+    /// If rollbacks are explained, a hash of what that has read of unpredicted entities.
+    pub digest: Option<u64>,
 }
 
 impl Prediction {
     pub fn new(empty: &World) -> Self {
-        Self { world: empty.clone(), borrowed: Borrowed::new(empty.clone()), is_pure: false }
+        let borrowed = Borrowed::new(empty.clone());
+        Self { world: empty.clone(), borrowed, is_pure: false, digest: None }
     }
 
     pub fn assign(&mut self, source: &Self) {
@@ -66,7 +69,8 @@ impl<G: Game> Rules<'_, G> {
         next.assign(previous);
         next.is_pure = true;
         self.drop_outdated(next, tick);
-        let world = &next.world;
+        let (world, digest) = (&next.world, &self.confirmed.decoded.digest);
+        digest.set(digest.get().map(|_| 0));
         let mut inputs = vec![(
             self.player,
             self.inputs.consume(self.game, (world, self.journal), self.player, tick),
@@ -74,6 +78,7 @@ impl<G: Game> Rules<'_, G> {
         share_inputs(world, &mut inputs);
         let scope = Scope { previous: &previous.world, ..self.scope(next, tick, replaying, false) };
         self.game.tick(&Sim { scope, inputs: &inputs });
+        next.digest = digest.get();
         next.world.snap(|_, _, _| {});
     }
 

@@ -56,7 +56,7 @@ impl Verdict<'_> {
     }
 
     /// Makes the prediction agree with it. Where the server has not spoken, that stays as it is.
-    pub fn lay_over(self, Prediction { world, borrowed, is_pure }: &mut Prediction) {
+    pub fn lay_over(self, Prediction { world, borrowed, is_pure, .. }: &mut Prediction) {
         *is_pure = false;
         for frame in self.ledgers[Store::Predicted].covering(self.tick) {
             let members = &frame.members;

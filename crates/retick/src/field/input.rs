@@ -138,6 +138,12 @@ pub(crate) trait InputOps: Input {
         any
     }
 
+    fn can_have_events() -> bool {
+        let mut any = Self::mask(|policy, _, _| policy.gather == Gather::Sum) != 0;
+        each_input_leaf(&mut Self::default(), &mut Presses(&mut |_| any = true));
+        any
+    }
+
     fn has_events(&self) -> bool {
         self.has_press() || self.diff(&self.held()) != 0
     }

@@ -1,6 +1,7 @@
 //! The lanes and blobs of many rows.
 
 use super::{Blob, FieldMask, Reader, Shape, Writer};
+use std::hash::{Hash, Hasher};
 use triomphe::Arc;
 
 /// The most rows in a chunk of a column or a block on the wire.
@@ -206,6 +207,11 @@ impl<'a> Rows<'a> {
     pub fn starting_at(self, row: usize) -> Self {
         let (values, blobs) = (self.values.get(row..), self.blobs.get(row..));
         Self { values: values.unwrap_or_default(), blobs: blobs.unwrap_or_default(), ..self }
+    }
+
+    pub fn hash_first(&self, shape: Shape, hasher: &mut impl Hasher) {
+        (0..shape.lanes).for_each(|lane| self.values[lane * self.stride].hash(hasher));
+        (0..shape.blobs).for_each(|lane| self.blobs[lane * self.stride].hash(hasher));
     }
 
     #[inline(always)]

@@ -27,6 +27,8 @@ pub(super) enum Record {
     Name(PlayerId, String),
     Sample(Sample),
     Rollback(Explanation),
+    /// The id of a predicted effect that was cancelled by the last frame.
+    Cancelled(Entity),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

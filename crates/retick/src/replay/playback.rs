@@ -45,6 +45,8 @@ pub struct Playback {
     key: usize,
     drawn: [World; 2],
     level: String,
+    /// The effects of the first frame, until the first seek or advance.
+    opening: Vec<Event>,
     view: View,
 }
 
@@ -79,10 +81,11 @@ impl Playback {
             worlds: [empty.clone(), empty.clone()],
             drawn: [empty.clone(), empty],
             level: String::new(),
+            opening: Vec::new(),
             view: View::new(&schema),
         };
-        playback.restart(0);
-        playback.view.time = playback.recording.frames[0].time();
+        playback.jump(Tick(0));
+        playback.opening = playback.effects_of(&playback.recording.frames[playback.at]).collect();
         Ok(playback)
     }
 
@@ -104,23 +107,30 @@ impl Playback {
     /// Jumps to a tick, or to the nearer end. It adds the entities that appear and leave, and any
     /// change of level, to `events`.
     pub fn seek(&mut self, tick: Tick, events: &mut Vec<Event>) {
-        self.restart(self.recording.key_frame_for(tick));
-        self.run_to(tick.into(), &mut Vec::new());
+        self.jump(tick);
+        self.opening.clear();
         self.show(None, events);
     }
 
     /// Lets time pass, and adds effects and changes to `events` too. For slow motion, pass less.
     pub fn advance(&mut self, time: Duration, events: &mut Vec<Event>) {
-        let (Moment { tick, fraction }, mut effects) = (self.view.time, Vec::new());
+        let (Moment { tick, fraction }, mut effects) =
+            (self.view.time, std::mem::take(&mut self.opening));
         let ticks = (f64::from(fraction) + self.rate.ticks(time)).min(u32::MAX.into());
         self.run_to(Moment::after(tick, ticks), &mut effects);
         self.show(Some(effects), events);
     }
 
-    /// Goes to the key frame at this place.
-    fn restart(&mut self, key: usize) {
+    fn jump(&mut self, tick: Tick) {
+        let tick = self.recording.ticks().map_or(tick, |all| tick.max(*all.start()));
+        let key = self.recording.key_frame_for(tick);
         self.apply(key);
         self.enter(key);
+        // A client's frame lies a fraction past its tick.
+        while self.recording.frames.get(self.at + 1).is_some_and(|next| next.tick <= tick) {
+            self.enter(self.at + 1);
+        }
+        self.run_to(tick.into(), &mut Vec::new());
     }
 
     /// Goes to the frame whose world is the second, and makes the next.
@@ -135,7 +145,7 @@ impl Playback {
     fn run_to(&mut self, time: Moment, effects: &mut Vec<Event>) {
         while let Some(next) = self.recording.frames.get(self.at + 1).filter(|it| it.time() <= time)
         {
-            effects.extend(self.effects_of(next).map(Event::Effect));
+            effects.extend(self.effects_of(next));
             self.enter(self.at + 1);
         }
         let start = self.recording.frames[self.at].time();
@@ -143,8 +153,8 @@ impl Playback {
         self.view.predicted_time = self.view.time;
     }
 
-    fn effects_of(&self, frame: &Frame) -> impl Iterator<Item = Emitted> {
-        frame.effects.iter().filter_map(|(kind, id, tick, value)| {
+    fn effects_of(&self, frame: &Frame) -> impl Iterator<Item = Event> {
+        let effects = frame.effects.iter().filter_map(|(kind, id, tick, value)| {
             let Link(kind, places) = self.effects[*kind as usize].as_ref()?;
             let schema = &self.worlds[0].schema;
             Some(Emitted::confirmed(
@@ -152,7 +162,12 @@ impl Playback {
                 (*kind, EffectId(*id), *tick),
                 schema.effects[*kind].unpack(value, places),
             ))
-        })
+        });
+        let all = &self.recording.cancelled;
+        let cancelled = all[all.partition_point(|it| it.0 < frame.tick)..].iter();
+        let cancelled =
+            cancelled.take_while(|it| it.0 == frame.tick).map(|it| Event::Cancelled(it.1));
+        effects.map(Event::Effect).chain(cancelled)
     }
 
     /// Turns the second world into that of a frame, if there is one.

@@ -18,8 +18,8 @@ const KEY_BYTES: usize = 16 << 10;
 
 /// Records a match from a server or from a client, to a file or to a [`Recording`](super::Recording).
 ///
-/// Each tick is written whole and flushed, so a crash loses at most the last one. After an error, make
-/// a new recorder.
+/// Each update is written whole and flushed, so a crash loses at most the last one. Once a write has
+/// failed, it writes no more.
 ///
 /// ```no_run
 /// # fn serve(mut server: retick::Server<impl retick::Game>, now: std::time::Duration) -> std::io::Result<()> {
@@ -37,6 +37,7 @@ pub struct Recorder<W> {
     waiting: Vec<Record>,
     effects: Vec<Emitted>,
     last: Option<Last>,
+    has_failed: bool,
     /// Each player's totals at its last sample, and the tick of that.
     totals: BTreeMap<PlayerId, Sample>,
     sampled: Tick,
@@ -66,7 +67,7 @@ impl<W: Write> Recorder<W> {
     /// It writes nothing until its first tick.
     pub fn new(out: W) -> Self {
         let (waiting, effects, totals, sampled) = Default::default();
-        Self { out, waiting, effects, last: None, totals, sampled }
+        Self { out, waiting, effects, last: None, has_failed: false, totals, sampled }
     }
 
     /// Gives a player a name, for whoever reads the recording. It is written with the next tick.
@@ -74,12 +75,12 @@ impl<W: Write> Recorder<W> {
         self.waiting.push(Record::Name(player, name.into()));
     }
 
-    /// Call it after each update, with that update's events. It records every entity and field,
-    /// whoever may see it.
+    /// Call it after each update, with that update's events. It records every field that is
+    /// replicated, whoever may see it.
     ///
     /// # Errors
     ///
-    /// If writing fails.
+    /// If writing fails or has failed, or this is another match than before.
     pub fn add_server<G: Game>(
         &mut self,
         server: &Server<G>,
@@ -90,7 +91,7 @@ impl<W: Write> Recorder<W> {
         };
         self.effects.extend(events.iter().filter_map(effect));
         let (tick, tick_rate) = (server.tick(), server.tick_rate());
-        if !self.is_new(tick) {
+        if !self.is_new(tick, tick_rate)? {
             return Ok(());
         }
         self.sample(
@@ -121,20 +122,22 @@ impl<W: Write> Recorder<W> {
     ///
     /// # Errors
     ///
-    /// If writing fails.
+    /// If writing fails or has failed, or this is another match than before.
     pub fn add_client<G: Game>(&mut self, client: &Client<G>, events: &[Event]) -> Result<()> {
         for event in events {
             match event {
                 Event::Effect(it) => self.effects.push(it.clone()),
                 Event::RolledBack(it) => self.waiting.push(Record::Rollback((**it).clone())),
+                Event::Cancelled(id) => self.waiting.push(Record::Cancelled(id.0)),
                 _ => {}
             }
         }
         let time = client.view().time();
         let playing = client.player().zip(client.tick_rate()).filter(|_| client.is_playing());
-        let Some((player, tick_rate)) = playing.filter(|_| self.is_new(time.tick)) else {
+        let Some((player, tick_rate)) = playing else { return Ok(()) };
+        if !self.is_new(time.tick, tick_rate)? {
             return Ok(());
-        };
+        }
         self.sample(
             (time.tick, tick_rate),
             std::iter::once_with(|| {
@@ -163,8 +166,17 @@ impl<W: Write> Recorder<W> {
         &mut self.out
     }
 
-    fn is_new(&self, tick: Tick) -> bool {
-        self.last.as_ref().is_none_or(|last| last.time.tick < tick)
+    /// A client that has reconnected may be a little behind the last.
+    fn is_new(&self, tick: Tick, tick_rate: u32) -> Result<bool> {
+        match self.last.as_ref().map(|last| last.time.tick) {
+            _ if self.has_failed => {
+                Err(Error::other("an earlier write has failed: make another recorder"))
+            }
+            Some(last) if last.since(tick) > tick_rate.into() => {
+                Err(Error::other("time has gone back: make another recorder for each match"))
+            }
+            last => Ok(last < Some(tick)),
+        }
     }
 
     /// `totals` count from the start of a connection or of a level.
@@ -233,8 +245,11 @@ impl<W: Write> Recorder<W> {
         self.waiting
             .drain(..)
             .try_for_each(|record| format::write(&record, &mut bytes).map(drop))?;
-        self.out.write_all(&bytes)?;
-        self.out.flush()
+        // The next frame would build on this one.
+        self.out
+            .write_all(&bytes)
+            .and_then(|()| self.out.flush())
+            .inspect_err(|_| self.has_failed = true)
     }
 }
 

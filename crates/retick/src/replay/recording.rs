@@ -5,7 +5,7 @@ use super::format::{self, Damaged, Frame, Header, MAGIC, Record, Sample, VERSION
 use crate::client::Explanation;
 use crate::limits::{MAX_FIELDS, MAX_START_TICK, MAX_TICK_RATE};
 use crate::time::Tick;
-use crate::world::PlayerId;
+use crate::world::{EffectId, PlayerId};
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::ops::RangeInclusive;
@@ -20,6 +20,12 @@ pub struct Recording {
     pub(super) header: Option<Arc<Header>>,
     /// They ascend, and the first is a key frame.
     pub(super) frames: VecDeque<Arc<Frame>>,
+    /// The ticks of the key frames.
+    keys: VecDeque<Tick>,
+    /// The frames before this tick only lead up to it.
+    start: Tick,
+    /// Each with the tick of its frame.
+    pub(super) cancelled: Vec<(Tick, EffectId)>,
     names: BTreeMap<PlayerId, String>,
     samples: Vec<Sample>,
     explanations: Vec<Explanation>,
@@ -43,11 +49,12 @@ impl Recording {
     }
 
     fn extend(&mut self, bytes: &[u8]) -> Result<(), RecordingError> {
-        let mut all = std::mem::take(&mut self.rest);
+        let (mut all, before) = (std::mem::take(&mut self.rest), self.taken);
         all.extend_from_slice(bytes);
-        let mut rest = &all[..];
-        let outcome = self.take(&mut rest);
-        self.rest = rest.into();
+        let outcome = self.take(&mut &all[..]);
+        all.drain(..(self.taken - before) as usize);
+        all.shrink_to(2 * all.len());
+        self.rest = all;
         outcome
     }
 
@@ -83,6 +90,7 @@ impl Recording {
                 self.header = Some(Arc::new(header))
             }
             (Record::Frame(frame), Some(header)) if self.fits(&frame, header) => {
+                self.keys.extend(frame.level.is_some().then_some(frame.tick));
                 self.frames.push_back(Arc::new(frame))
             }
             (Record::Name(player, name), Some(_)) => _ = self.names.insert(player, name),
@@ -92,6 +100,9 @@ impl Recording {
                 self.samples.push(it)
             }
             (Record::Rollback(explanation), Some(_)) => self.explanations.push(explanation),
+            (Record::Cancelled(id), _) => {
+                self.cancelled.push((self.frames.back()?.tick, EffectId(id)))
+            }
             _ => return None,
         }
         Some(())
@@ -113,22 +124,26 @@ impl Recording {
         follows && deltas_fit && effects_fit && is_in_time
     }
 
-    /// Frees what a playback from `tick` on does not need.
+    /// Makes it begin at `tick`, and frees what that does not need.
     pub fn forget_before(&mut self, tick: Tick) {
+        self.start = self.start.max(tick);
         self.frames.drain(..self.key_frame_for(tick));
+        self.keys.drain(..self.keys.partition_point(|&key| key <= tick).saturating_sub(1));
+        self.cancelled.retain(|it| it.0 >= tick);
         self.samples.retain(|it| it.tick >= tick);
         self.explanations.retain(|it| it.tick >= tick);
     }
 
     /// The place of the last key frame by `tick`, or else of the first.
     pub(super) fn key_frame_for(&self, tick: Tick) -> usize {
-        let end = self.frames.partition_point(|frame| frame.tick <= tick);
-        self.frames.range(..end).rposition(|frame| frame.level.is_some()).unwrap_or(0)
+        let key = self.keys.partition_point(|&key| key <= tick).checked_sub(1);
+        key.map_or(0, |key| self.frames.partition_point(|frame| frame.tick < self.keys[key]))
     }
 
     /// Its first tick and its last, unless it is empty.
     pub fn ticks(&self) -> Option<RangeInclusive<Tick>> {
-        Some(self.frames.front()?.tick..=self.frames.back()?.tick)
+        let (first, last) = (self.frames.front()?.tick, self.frames.back()?.tick);
+        Some(self.start.clamp(first, last)..=last)
     }
 
     /// Ticks per second, unless it is empty.

@@ -34,10 +34,16 @@ pub(super) fn rehearse<G: Game>(takes: Vec<Take<G>>, twin: &G) -> Option<Differe
                 }
             }
         }
-        let (draws, known) = (Cell::new(secret.1), journal.effects.borrow().len());
-        let role = Role::Server { past: &past, secret: secret.0, draws: &draws };
-        let scope = Scope { world: &world, previous: &previous, tick, journal: &journal, role };
-        twin.tick(&Sim { scope, inputs: &inputs });
+        let run = |world: &World, journal| {
+            let draws = &Cell::new(secret.1);
+            let role = Role::Server { past: &past, secret: secret.0, draws };
+            let scope = Scope { world, previous: &previous, tick, journal, role };
+            twin.tick(&Sim { scope, inputs: &inputs });
+        };
+        // A client throws runs away too. State that hides in the game then falls out of step.
+        let (known, discarded) = (journal.effects.borrow().len(), journal.clone());
+        run(&world.clone(), &discarded);
+        run(&world, &journal);
         world.snap(|_, _, _| {});
 
         let (real, effects) = after?;

@@ -76,6 +76,15 @@ fn hidden_mutable_state_is_caught() {
 }
 
 #[test]
+fn hidden_state_that_moves_only_during_the_check_is_caught() {
+    let game = || {
+        let heat = Cell::new(0);
+        Toy::with(move |sim| sim.each(|_, mark: &mut Mark| mark.0 = heat.replace(heat.get() + 1)))
+    };
+    assert!(check(game).unwrap_err().contains("`Mark.0`"));
+}
+
+#[test]
 fn a_local_field_is_caught_where_it_shows_and_so_is_an_effect() {
     let game = || {
         Toy::with(|sim| {

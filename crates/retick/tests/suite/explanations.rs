@@ -4,6 +4,7 @@ use crate::toy::*;
 use retick::*;
 use retick_lab::{Lab, Link};
 use std::cell::Cell;
+use std::rc::Rc;
 
 fn explaining<const N: usize>(game: Toy) -> (Lab<Toy>, [PlayerId; N]) {
     let (mut lab, players) = settled(game, Link::rtt_ms(120).jitter_ms(5), 1);
@@ -83,6 +84,35 @@ fn hidden_state_is_blamed() {
     let (mut lab, [player]) = explaining(Toy::with(move |sim| {
         sim.each(|_, tally: &mut Tally| tally.aim = count.replace(count.get() + 1));
     }));
+    all_blame(&mut lab, player, "Tally.aim", Blame::NotDeterministic);
+}
+
+#[test]
+fn a_bad_link_does_not_make_a_pure_game_look_otherwise() {
+    let (mut lab, [player]) = explaining(Toy::with(|sim| {
+        sim.each(|_, tally: &mut Tally| {
+            tally.jumps += u32::from(sim.is_server() && sim.tick().0 % 15 == 0)
+        });
+    }));
+    lab.set_link(player, Link::rtt_ms(120).jitter_ms(40).loss(0.05));
+    lab.run(1_500);
+    all_blame(&mut lab, player, "Tally.jumps", Blame::ServerWrite);
+}
+
+#[test]
+fn a_clock_is_blamed_in_a_game_that_also_reads_what_rests() {
+    let now = Rc::new(Cell::new(0));
+    let clock = now.clone();
+    let (mut lab, [player]) = explaining(Toy::with(move |sim| {
+        let wind: i32 = sim.iter::<Mark>().map(|it| it.1.0).sum();
+        sim.each(|_, tally: &mut Tally| tally.aim = wind + clock.get());
+    }));
+    lab.spawn(Mark(7));
+    explanations(&mut lab, player);
+    for _ in 0..5 {
+        now.set(now.get() + 1);
+        lab.run(30);
+    }
     all_blame(&mut lab, player, "Tally.aim", Blame::NotDeterministic);
 }
 

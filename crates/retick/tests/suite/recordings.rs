@@ -214,14 +214,60 @@ fn a_kill_cam_keeps_only_the_last_seconds_and_follows_levels() {
         recorder.get_mut().forget_before(lab.server().tick() - 120);
     }
     let (ticks, now) = (recorder.get_mut().ticks().unwrap(), lab.server().tick());
-    assert!((120..1_000).contains(&now.since(*ticks.start())), "{ticks:?}");
+    assert_eq!(ticks, now - 120..=now);
     let (mut playback, mut events) =
         (Playback::new::<Range>(recorder.get_mut().clone()).unwrap(), Vec::new());
-    playback.seek(now - 120, &mut events);
+    playback.advance(Duration::ZERO, &mut events);
+    assert_eq!(playback.view().time(), (now - 120).into());
     playback.advance(Duration::MAX, &mut events);
     events.retain(|it| matches!(it, Event::LoadLevel(_)));
     assert_eq!(events, ["first", "second"].map(|it| Event::LoadLevel(it.into())));
     assert!(recorder.get_mut().write_all(b"not a record").is_err());
+}
+
+#[test]
+fn a_recorder_refuses_to_go_on_after_a_failed_write_or_with_another_match() {
+    let (mut lab, mut room) = (Lab::new(Range("range"), rough(), 1), [0; 1 << 20]);
+    let mut full = Recorder::new(std::io::Cursor::new(&mut room[..]));
+    let mut reused = Recorder::new(Vec::new());
+    for tick in 0..100 {
+        lab.run(1);
+        full.get_mut().set_position(if tick == 50 { 1 << 20 } else { 0 });
+        assert_eq!(full.add_server(lab.server(), &[]).is_ok(), tick < 50);
+        reused.add_server(lab.server(), &[]).unwrap();
+    }
+    let error = reused.add_server(&Server::new(Range("range")), &[]).unwrap_err();
+    assert!(error.to_string().contains("another recorder for each match"), "{error}");
+}
+
+#[test]
+fn the_first_frames_effects_play_and_so_do_cancellations() {
+    let game = Toy::on_fire(|sim, press, _| {
+        _ = (!sim.is_server()).then(|| sim.cause(press).emit(Bang(2)))
+    });
+    let (mut lab, [player]) = settled(game, rough(), 1);
+    let (mut server, mut client) = (Recorder::new(Vec::new()), Recorder::new(Vec::new()));
+    lab.server_mut().edit(|sim| sim.emit(Bang(1)));
+    lab.run(1);
+    let events = lab.take_server_events();
+    server.add_server(lab.server(), &events).unwrap();
+    let (mut playback, mut events) = (play::<Toy>(server.get_mut()), Vec::new());
+    playback.advance(Duration::ZERO, &mut events);
+    assert_eq!(events.iter().filter(|it| matches!(it, Event::Effect(_))).count(), 1);
+
+    lab.run(60);
+    lab.take_events(player);
+    let mut presses = [true].into_iter();
+    lab.run_with(90, |_, it, events| {
+        client.add_client(it, events).unwrap();
+        Controls { fire: Press::when(presses.next().is_some()), ..Controls::default() }
+    });
+    let (mut playback, mut events) = (play::<Toy>(client.get_mut()), Vec::new());
+    playback.advance(Duration::MAX, &mut events);
+    events.retain(|it| matches!(it, Event::Effect(_) | Event::Cancelled(_)));
+    assert!(matches!(&events[..], [Event::Effect(it), Event::Cancelled(id)] if it.id() == *id));
+    playback.seek(*playback.recording().ticks().unwrap().end(), &mut events);
+    assert!(playback.is_over());
 }
 
 mod later {
