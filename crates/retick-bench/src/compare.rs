@@ -38,7 +38,7 @@ pub fn compare(scenarios: &[Name], runs: u32, in_bevy: bool) -> Result<()> {
         for nth in 1..=runs {
             eprintln!("{name}: run {nth} of {runs}");
             theirs.push(verified(run_peer(name)?)?);
-            ours.push(verified(run(name, 1, in_bevy)?)?);
+            ours.push(verified(run(name, 1, 1, in_bevy)?)?);
         }
         for (label, figure) in FIGURES {
             let (name, theirs, ours) =

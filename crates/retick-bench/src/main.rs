@@ -1,6 +1,7 @@
 //! Measures retick through its public API, with default settings.
 
 mod bevy;
+mod chart;
 mod compare;
 mod features;
 mod game;
@@ -29,6 +30,9 @@ struct Arguments {
     /// Multiplies the number of entities, spawns, items, effects, targets, calls or prefabs.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     scale: u32,
+    /// How many threads encode snapshots, in the scenarios with drones or bodies.
+    #[arg(long, default_value_t = 1)]
+    threads: usize,
     /// Runs the server and each client in a Bevy App, through the plugins.
     #[arg(long, global = true)]
     bevy: bool,
@@ -46,6 +50,8 @@ enum Command {
         #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=99))]
         runs: u32,
     },
+    /// Reads the table of `compare` from standard input, and prints it as an SVG chart.
+    Chart,
     /// Plays recorded motion to one client, and also prints the bits for each live row.
     Trace {
         /// CSV with the columns tick,id,alive,px,py,pz,qx,qy,qz,qw,vx,vy,vz,wx,wy,wz.
@@ -60,7 +66,7 @@ fn main() -> ExitCode {
     })
 }
 
-fn execute(Arguments { scenario, scale, bevy, command }: Arguments) -> Result<ExitCode> {
+fn execute(Arguments { scenario, scale, threads, bevy, command }: Arguments) -> Result<ExitCode> {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so its times mean nothing. Add `--release`.");
     }
@@ -73,8 +79,12 @@ fn execute(Arguments { scenario, scale, bevy, command }: Arguments) -> Result<Ex
             )?;
             return Ok(ExitCode::SUCCESS);
         }
+        (Some(Command::Chart), _) => {
+            print!("{}", chart::draw(&std::io::read_to_string(std::io::stdin())?)?);
+            return Ok(ExitCode::SUCCESS);
+        }
         (Some(Command::Trace { file }), _) => run::Outcome::new("trace", trace::play(&file)?),
-        (None, name) => run::run(name.context("name a scenario")?, scale, bevy)?,
+        (None, name) => run::run(name.context("name a scenario")?, scale, threads, bevy)?,
     };
     println!("{}", serde_json::to_string(&outcome)?);
     Ok(if outcome.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -49,10 +49,10 @@ impl Outcome {
     }
 }
 
-pub fn run(name: Name, scale: u32, in_bevy: bool) -> Result<Outcome> {
+pub fn run(name: Name, scale: u32, threads: usize, in_bevy: bool) -> Result<Outcome> {
     let result = match Scenario::new(name, scale) {
-        Some(scenario) if in_bevy => play(scenario, InBevy::new)?,
-        Some(scenario) => play(scenario, |players, _| players)?,
+        Some(scenario) if in_bevy => play(scenario, threads, InBevy::new)?,
+        Some(scenario) => play(scenario, threads, |players, _| players)?,
         None if in_bevy => bail!("{name} does not run in Bevy"),
         None => match name {
             Name::Calls => crate::messages::calls(scale)?,
@@ -67,10 +67,15 @@ pub fn run(name: Name, scale: u32, in_bevy: bool) -> Result<Outcome> {
 /// Returns the figures, and whether the run has done its work.
 fn play<P: Pilot<Workload>>(
     scenario: Scenario,
+    encoding_threads: usize,
     seat: fn(Players, &Workload) -> P,
 ) -> Result<(Figures, Result<()>)> {
     let moving = Rc::new(Cell::new(true));
-    let config = ServerConfig { budget_bytes: scenario.budget_bytes, ..ServerConfig::default() };
+    let config = ServerConfig {
+        budget_bytes: scenario.budget_bytes,
+        encoding_threads,
+        ..ServerConfig::default()
+    };
     let server = Server::with_config(Workload { scenario, moving: moving.clone() }, config)?;
     let players = (0..scenario.clients).map(|n| (Rng::new(1_000_000 + n), Stick::default()));
     let links = (0..scenario.clients).map(|n| ((scenario.delay)(n), scenario.loss_percent));

@@ -19,6 +19,19 @@ const LONGEST_FRAME: Duration = Duration::from_millis(250);
 ///
 /// If the server cannot be reached or verified, refuses the client, or is silent for 10 seconds, the
 /// client ends with a [`DisconnectReason`] that says so.
+///
+/// ```
+/// # use retick::*;
+/// # use retick_net::{Connection, Error, Trust};
+/// # fn play<G: Game>(game: G, controls: impl Fn() -> G::Input, draw: impl Fn(&View)) -> Result<(), Error> {
+/// let mut connection = Connection::open("eu.example.com:4433", &Trust::system()?)?;
+/// let mut client = Client::new(game);
+/// while client.disconnect_reason().is_none() {
+///     connection.update(&mut client, controls(), &mut Vec::new());
+///     draw(client.view());
+/// }
+/// # Ok(()) }
+/// ```
 pub struct Connection {
     /// `None` once the client has ended.
     wire: Option<Wire>,

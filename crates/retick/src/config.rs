@@ -8,6 +8,13 @@ use std::time::Duration;
 
 /// The settings of a [`Server`](crate::Server). Write the ones that you change, and then
 /// `..Default::default()`.
+///
+/// ```
+/// # use retick::*;
+/// # fn start<G: Game>(game: G) -> Result<Server<G>, ConfigError> {
+/// Server::with_config(game, ServerConfig { tick_rate: 30, ..Default::default() })
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct ServerConfig {
     /// Ticks per second. Clients learn it in the handshake. The default is 60.
@@ -21,6 +28,9 @@ pub struct ServerConfig {
     pub budget_bytes: Option<usize>,
     /// Whether a client's budget also backs off when its link is full. The default is `true`.
     pub adaptive_budget: bool,
+    /// How many threads encode snapshots, each for a share of the clients. Any number gives the same
+    /// bytes. More than one needs the `rayon` feature, and borrows from rayon's pool. The default is 1.
+    pub encoding_threads: usize,
     /// How far back lag compensation looks. A player with more latency has to lead targets by the
     /// excess. The default is 500 ms.
     pub max_rewind: Duration,
@@ -41,6 +51,7 @@ impl Default for ServerConfig {
             ticks_per_snapshot: 1,
             budget_bytes: None,
             adaptive_budget: true,
+            encoding_threads: 1,
             seed: None,
             partial_snapshots: None,
         }
@@ -57,6 +68,12 @@ impl ServerConfig {
             self.budget_bytes.unwrap_or(MIN_BUDGET_BYTES),
             MIN_BUDGET_BYTES..=1 << 30,
         )?;
+        within("encoding_threads", self.encoding_threads, 1..=256)?;
+        if self.encoding_threads > 1 && !cfg!(feature = "rayon") {
+            return Err(ConfigError(
+                "`encoding_threads` above 1 needs retick's `rayon` feature".into(),
+            ));
+        }
         within("max_rewind", self.max_rewind, Duration::ZERO..=MAX_REWIND)?;
         within("partial_snapshots", self.partial_snapshots.unwrap_or(1), 1..=64)
     }

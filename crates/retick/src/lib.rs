@@ -41,6 +41,20 @@
 //!
 //! This crate has no sockets, threads or clocks: bytes and time go in, and bytes, events and a view
 //! come out. `retick-net` carries the bytes over QUIC, and `retick-lab` over simulated links.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | write the rules | [`Game`], [`Sim`], [`State`], [`Input`] |
+//! | fire, play sounds and roll dice in predicted code | [`Sim::cause`], [`Effect`] |
+//! | draw | [`Client`], [`View`], [`Event`] |
+//! | host | [`Server`], [`ServerEvent`], [`Viewpoint`] |
+//! | send what must happen once | [`Rpc`], [`Identities`], [`Prefab`] |
+//! | debug and replay | [`Explanation`], [`Recorder`], [`Playback`] |
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `glam032`, `glam033`, `glam034` | that version's vectors and quaternions as [`Field`]s |
+//! | `rayon` | [`ServerConfig::encoding_threads`] above 1 |
 
 // Lets this crate use its own derives.
 extern crate self as retick;

@@ -96,3 +96,16 @@ fn a_bad_flag_value_is_named() {
         assert!(message.starts_with("error: invalid value") && message.contains(name), "{message}");
     }
 }
+
+#[test]
+fn a_match_is_recorded_with_its_rollbacks_explained() {
+    let path = format!("{}/simulated.retick", env!("CARGO_TARGET_TMPDIR"));
+    _ = std::fs::remove_file(&path);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_arena"));
+    command.args(["simulate", "--ticks=600", "--loss-percent=5", "--record", &path]);
+    assert!(command.output().unwrap().status.success());
+    let recording = retick::Recording::from_bytes(&std::fs::read(path).unwrap()).unwrap();
+    let (first, last) = recording.ticks().unwrap().into_inner();
+    assert!(last.since(first) > 500 && !recording.explanations().is_empty());
+    retick::Playback::new::<arena::game::Arena>(recording).unwrap();
+}

@@ -55,6 +55,28 @@ struct Lobby {
     pending: HashMap<IpAddr, usize>,
 }
 
+#[derive(Debug, PartialEq)]
+enum Answer {
+    /// It now counts as pending.
+    Wait,
+    ProveAddress,
+    Busy,
+}
+
+impl Lobby {
+    fn answer(&mut self, ip: IpAddr, is_proven: bool) -> Answer {
+        let (all, own) = (self.pending.values().sum::<usize>(), self.pending.get(&ip).copied());
+        if all >= MAX_UNPROVEN && !is_proven {
+            Answer::ProveAddress
+        } else if all >= MAX_PENDING || own >= Some(MAX_PENDING_PER_ADDRESS) {
+            Answer::Busy
+        } else {
+            *self.pending.entry(ip).or_default() += 1;
+            Answer::Wait
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 struct Shared(Arc<Mutex<Lobby>>);
 
@@ -122,16 +144,15 @@ impl Drop for Port {
 
 async fn accept(endpoint: Endpoint, shared: Shared) {
     while let Some(incoming) = endpoint.accept().await {
-        let (mut lobby, ip) = (shared.lock(), household(incoming.remote_address()));
-        let (all, own) = (lobby.pending.values().sum::<usize>(), lobby.pending.get(&ip).copied());
-        if all >= MAX_UNPROVEN && !incoming.remote_address_validated() {
-            _ = incoming.retry();
-        } else if all >= MAX_PENDING || own >= Some(MAX_PENDING_PER_ADDRESS) {
-            metrics::counter!("retick_connections_shed_total").increment(1);
-            incoming.refuse();
-        } else {
-            *lobby.pending.entry(ip).or_default() += 1;
-            tokio::spawn(serve(incoming, Place(shared.clone(), ip)));
+        let ip = household(incoming.remote_address());
+        let answer = shared.lock().answer(ip, incoming.remote_address_validated());
+        match answer {
+            Answer::Wait => _ = tokio::spawn(serve(incoming, Place(shared.clone(), ip))),
+            Answer::ProveAddress => _ = incoming.retry(),
+            Answer::Busy => {
+                metrics::counter!("retick_connections_shed_total").increment(1);
+                incoming.refuse();
+            }
         }
     }
 }
@@ -197,4 +218,25 @@ async fn shake_hands(incoming: Incoming) -> Outcome<Session> {
     }
     let session = async { Request::accept(connection).await?.ok().await };
     session.await.map_err(|_| DisconnectReason::Protocol("it is not a WebTransport request".into()))
+}
+
+/// These limits take more addresses than a test can connect from.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many are left waiting, and what the next one is told.
+    fn fill(address: fn(u16) -> [u16; 8], is_proven: bool) -> Option<(u16, Answer)> {
+        let mut lobby = Lobby::default();
+        let mut answer = |n| lobby.answer(household((address(n), 1).into()), is_proven);
+        (0..2_000).map(|n| (n, answer(n))).find(|(_, answer)| *answer != Answer::Wait)
+    }
+
+    #[test]
+    fn the_lobby_fills_at_its_limits() {
+        let (subnet, host) = (|n| [1, 0, 0, n, 0, 0, 0, 1], |n| [1, 0, 0, 0, n, 0, 0, 1]);
+        assert_eq!(fill(subnet, false), Some((32, Answer::ProveAddress)));
+        assert_eq!(fill(subnet, true), Some((1_024, Answer::Busy)));
+        assert_eq!(fill(host, true), Some((128, Answer::Busy)));
+    }
 }

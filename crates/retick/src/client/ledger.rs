@@ -44,7 +44,7 @@ pub(super) struct Block {
 pub(super) struct Ledger {
     pub blocks: Vec<Block>,
     /// Each list ascends.
-    tenures: Map<Entity, SmallVec<[Tenure; 1]>>,
+    tenures: Map<Entity, SmallVec<[Tenure; 2]>>,
     /// The tenures that the view has not acted on.
     agenda: BinaryHeap<Reverse<(Tick, Entity)>>,
     /// The entities that have a tenure to forget, and the tick after which they do.

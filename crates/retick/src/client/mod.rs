@@ -101,7 +101,7 @@ impl<G: Game> Client<G> {
             config,
             empty,
             view,
-            outbox: Outbox::new(),
+            outbox: Outbox::default(),
             stats: ClientStats::default(),
             used_ids: 0,
             offenders: None,

@@ -86,7 +86,8 @@ impl<G: Game> Predictor<G> {
             rules.simulate(&mut it.outcome, &previous, tick, true);
             Timeline::default().record(rules.journal, tick);
             it.has_read_news |= it.outcome.digest != history[at].digest.or(Some(0));
-            it.is_faithful &= !self.sticky.differ(&it.outcome.world, &history[at].world)
+            it.is_faithful &= it.outcome.dropped == history[at].dropped
+                && !self.sticky.differ(&it.outcome.world, &history[at].world)
                 && !self.sticky.differ(&previous.world, &history[at].world);
         }
         it

@@ -62,11 +62,11 @@ impl Confirmed<'_> {
         &self.receiver.ledgers[Store::Interpolated]
     }
 
-    fn note_read(&self, entity: Entity, component: ComponentId, rows: Rows<'_>) {
+    fn note_read(&self, what: impl Hash, component: ComponentId, rows: Rows<'_>) {
         if let Some(digest) = self.decoded.digest.get() {
             let shape = self.decoded.world.schema.components[component].fields.shape(rows.fields);
             let mut hasher = FixedState::with_seed(digest).build_hasher();
-            (entity, component).hash(&mut hasher);
+            (what, component).hash(&mut hasher);
             rows.hash_first(shape, &mut hasher);
             self.decoded.digest.set(Some(hasher.finish()));
         }
@@ -108,7 +108,7 @@ impl Remote for Confirmed<'_> {
     ) -> Option<(Rows<'_>, Towards<'_>)> {
         let (rows, towards) = self.ledger().sample(entity, time)?.component(component)?;
         self.note_read(entity, component, rows);
-        towards.inspect(|&(rows, _)| self.note_read(entity, component, rows));
+        towards.inspect(|&(rows, fraction)| self.note_read(fraction.to_bits(), component, rows));
         Some((rows, towards))
     }
 

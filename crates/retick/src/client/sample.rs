@@ -61,9 +61,9 @@ impl Sampler {
             let (frames, count) = (&block.frames, block.frames.count_through(time.tick));
             let Some(frame) = count.checked_sub(1).and_then(|at| frames.get(at)) else { continue };
             let blend = Blend::at(frames, count - 1, time, self.max_extrapolation_ticks);
-            let stale = drawn.blended | frames.changed_between(drawn.frame, frame.tick);
+            let stale = drawn.blended | frames.changed_since(drawn.frame, count, drawn.rows);
             let bound = drawn.bind(view, index, &frame.members);
-            drawn.show(view, frame, blend.as_ref(), (stale, bound));
+            drawn.show(view, (frames, frame), blend.as_ref(), (stale, bound));
 
             // The next frame of a row that is about to change blocks is in the other block.
             if let Some(Blend { to, .. }) = blend.filter(|blend| blend.fraction > 0.0) {
@@ -146,7 +146,7 @@ impl Drawn {
     fn show(
         &mut self,
         view: &mut View,
-        frame: &Frame,
+        (frames, frame): (&Frames, &Frame),
         blend: Option<&Blend<'_>>,
         (stale, bound): (RowMask, RowMask),
     ) {
@@ -155,17 +155,29 @@ impl Drawn {
         let (stale, stalled) = (stale | self.stalled, stalled | frame.awaited);
         let (plain, resumed) =
             ((stale | bound) & self.rows & !blended, self.stalled & self.rows & !stalled);
+        let (last, unsure) = (self.frame, bound | self.stalled);
         (self.frame, self.blended, self.stalled) = (frame.tick, blended, stalled);
         if plain | blended == 0 {
             return;
         }
         let whole = bound | frame.table.rows_with_other_blobs(&self.blobs);
         self.blobs.share_blobs(&frame.table);
+        if let Some(blend) = blend.filter(|_| blended.count_ones() >= 8) {
+            [frame, blend.to].into_iter().for_each(|it| it.table.warm());
+        }
+        let last = frames.exactly(last).filter(|_| (unsure | whole) & self.rows == 0);
         for (part, slots) in frame.members.layout.parts.iter().zip(&self.slots) {
+            // Most components of an entity that moves do not change.
+            let is_same = |last: &Frame| last.table.has_same_lanes(&frame.table, part.lanes());
+            if view.schema.components[part.component].blended == 0 && last.is_some_and(is_same) {
+                continue;
+            }
             let (column, rows) = (&mut view.columns[part.component], frame.part_rows(part));
             rows_of(resumed).for_each(|row| column.ease(frame.members.ids[row]));
-            column.show_rows(slots, (plain, whole), rows, None);
-            if let Some(blend) = blend {
+            if plain != 0 {
+                column.show_rows(slots, (plain, whole), rows, None);
+            }
+            if let Some(blend) = blend.filter(|_| blended != 0) {
                 let to = blend.to.rows(part.component).map(|to| (to, blend.fraction));
                 column.show_rows(slots, (blended, whole), rows, to);
             }

@@ -16,12 +16,14 @@ pub(super) struct Prediction {
     pub is_pure: bool,
     /// If rollbacks are explained, a hash of what that has read of unpredicted entities.
     pub digest: Option<u64>,
+    /// How much was dropped as outdated before it ran.
+    pub dropped: usize,
 }
 
 impl Prediction {
     pub fn new(empty: &World) -> Self {
         let borrowed = Borrowed::new(empty.clone());
-        Self { world: empty.clone(), borrowed, is_pure: false, digest: None }
+        Self { world: empty.clone(), borrowed, is_pure: false, digest: None, dropped: 0 }
     }
 
     pub fn assign(&mut self, source: &Self) {
@@ -68,7 +70,7 @@ impl<G: Game> Rules<'_, G> {
     ) {
         next.assign(previous);
         next.is_pure = true;
-        self.drop_outdated(next, tick);
+        next.dropped = self.drop_outdated(next, tick);
         let (world, digest) = (&next.world, &self.confirmed.decoded.digest);
         digest.set(digest.get().map(|_| 0));
         let mut inputs = vec![(
@@ -83,10 +85,13 @@ impl<G: Game> Rules<'_, G> {
     }
 
     /// Drops the writes that the server has had its say on, and what hung on entities that are gone.
-    fn drop_outdated(&self, Prediction { world, borrowed, .. }: &Prediction, tick: Tick) {
+    /// Returns how many there were.
+    fn drop_outdated(&self, Prediction { world, borrowed, .. }: &Prediction, tick: Tick) -> usize {
+        let mut count = 0;
         for (component, entity, write) in borrowed.writes() {
             if write.tick <= self.settled && self.confirmed.has_news_of(entity, write.tick) {
                 borrowed.forget(component, entity);
+                count += 1;
             }
         }
         let guests = world.columns[GUEST].ids().clone();
@@ -95,10 +100,12 @@ impl<G: Game> Rules<'_, G> {
             .filter(|&id| !world.contains(id) && !self.view.contains(id))
             .filter(|&id| self.confirmed.is_gone(id, tick))
             .collect();
+        count += gone.len();
         while let Some(entity) = gone.pop() {
             world.remove(entity);
             gone.extend(world.children(entity).into_iter().filter(|child| child.is_client_only()));
         }
+        count
     }
 
     pub fn hook(&self, at: &mut Prediction, tick: Tick, hook: fn(&G, &Sim<'_, G>)) {

@@ -303,6 +303,20 @@ impl Packed {
     }
 }
 
+/// Eight bytes, lowest first, with zeros past the end.
+#[inline(always)]
+pub(crate) fn word_at(bytes: &[u8], at: usize) -> u64 {
+    #[cold]
+    fn last(bytes: &[u8], at: usize) -> u64 {
+        bytes.iter().skip(at).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
+
+    match bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
+        Some(word) => u64::from_le_bytes(*word),
+        None => last(bytes, at),
+    }
+}
+
 /// The top bit of each of five bytes.
 const CONTINUES: u64 = 0x80_8080_8080;
 
@@ -318,10 +332,7 @@ fn put_varint(out: &mut Vec<u8>, value: u32) {
 
 #[inline(always)]
 fn take_varint(bytes: &mut &[u8]) -> u32 {
-    let word = match bytes.first_chunk() {
-        Some(word) => u64::from_le_bytes(*word),
-        None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-    };
+    let word = word_at(bytes, 0);
     let len = (!word & CONTINUES | 1 << 39).trailing_zeros() / 8 + 1;
     *bytes = bytes.get(len as usize..).unwrap_or_default();
     let word = word & ((1 << (8 * len)) - 1);

@@ -24,7 +24,7 @@ pub use custom::CustomField;
 pub(crate) use custom::field_as;
 pub use input::{Input, Press, Pressed};
 pub(crate) use input::{InputOps, PressId};
-pub(crate) use lanes::{Blob, Flat, Packed, Place};
+pub(crate) use lanes::{Blob, Flat, Packed, Place, word_at};
 pub use lanes::{Reader, Shape, Writer};
 pub use leaves::Leaves;
 pub(crate) use ops::{FieldInfo, RecordOps};

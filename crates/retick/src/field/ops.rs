@@ -187,8 +187,13 @@ pub(crate) trait RecordOps: Record {
             |member: F| if *fields & member.bit != 0 {
                 if F::SHAPE.blobs > 0 && *changed & member.bit == 0 {
                     out.skip(F::SHAPE);
-                } else if !write_field((member.get)(this), member.policy.wire_step(*precision), out) {
-                    **mask |= member.bit;
+                } else {
+                    let (value, step) = ((member.get)(this), member.policy.wire_step(*precision));
+                    // An exact value has to fit its step too, since it may be rounded at any time.
+                    let unused = member.policy.wire_step(Precision::Rounded).filter(|_| step.is_none());
+                    if !write_field(value, step, out) || unused.is_some() && !fits(value, unused) {
+                        **mask |= member.bit;
+                    }
                 }
             }
         );

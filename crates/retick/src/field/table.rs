@@ -2,6 +2,7 @@
 
 use super::{Blob, FieldMask, Reader, Shape, Writer};
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 use triomphe::Arc;
 
 /// The most rows in a chunk of a column or a block on the wire.
@@ -69,6 +70,20 @@ impl Table {
         &mut self.values[lane * self.width..][..self.width]
     }
 
+    /// Starts to load every cache line, so that a loop across the lanes does not wait for each in turn.
+    #[inline]
+    pub fn warm(&self) {
+        std::hint::black_box(
+            self.values.as_chunks::<16>().0.iter().fold(0, |any, line| any | line[0]),
+        );
+    }
+
+    pub fn has_same_lanes(&self, other: &Self, Range { start, end }: Range<usize>) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|it| it.values.get(start * it.width..end * it.width));
+        ours == theirs
+    }
+
     fn all_blobs(&self) -> &[Blob] {
         self.blobs.as_ref().map_or(&[], |blobs| blobs)
     }
@@ -131,9 +146,10 @@ impl Table {
     pub fn copy_rows(&mut self, source: &Self, rows: RowMask) {
         let width = self.width.min(source.width);
         for row in rows_of(rows).take_while(|&row| row < width) {
-            let ours = self.values.iter_mut().skip(row).step_by(self.width);
-            let theirs = source.values.iter().skip(row).step_by(source.width);
-            ours.zip(theirs).for_each(|(ours, theirs)| *ours = *theirs);
+            let (mut to, mut from) = (row, row);
+            while let Some((ours, theirs)) = self.values.get_mut(to).zip(source.values.get(from)) {
+                (*ours, to, from) = (*theirs, to + self.width, from + source.width);
+            }
         }
     }
 
@@ -202,6 +218,11 @@ impl<'a> Rows<'a> {
     /// Any number of rows without fields.
     pub const EMPTY: Self =
         Self { values: &[], blobs: &[], stride: 0, fields: 0, precision: Precision::Exact };
+
+    #[inline(always)]
+    pub fn with(self, fields: FieldMask, precision: Precision) -> Self {
+        Self { fields, precision, ..self }
+    }
 
     /// The same rows, renumbered so that `row` is the first.
     pub fn starting_at(self, row: usize) -> Self {

@@ -128,10 +128,15 @@ impl<F: Field, const N: usize> Field for [F; N] {
 
     #[inline(always)]
     fn read(from: &mut Reader<'_>) -> Self {
-        array::from_fn(
-            #[inline(always)]
-            |_| F::read(from),
-        )
+        if N == 0 || F::SHAPE.blobs > 0 {
+            return array::from_fn(|_| F::read(from));
+        }
+        // `from_fn` is not always inlined, and then takes the reader out of its registers.
+        let mut all = array::repeat(F::read(from));
+        for item in &mut all[1..] {
+            *item = F::read(from);
+        }
+        all
     }
 
     #[inline(always)]

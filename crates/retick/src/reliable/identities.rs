@@ -106,6 +106,16 @@ impl Record {
 /// After an identity has been despawned, [`owner`](Self::owner), [`entity`](Self::entity) and
 /// [`get`](Self::get) still answer for it until the next update, so that the events which name it
 /// can be handled.
+///
+/// ```
+/// # use retick::*;
+/// # #[derive(Synced, Clone, Default)] struct Name(String);
+/// # fn list(client: &Client<impl Game>) {
+/// for (identity, Name(name)) in client.identities().iter() {
+///     println!("{name} belongs to {:?}", client.identities().owner(identity));
+/// }
+/// # }
+/// ```
 pub struct Identities {
     pub(crate) schema: Arc<Schema>,
     records: BTreeMap<Identity, Record>,

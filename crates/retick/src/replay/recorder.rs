@@ -8,6 +8,7 @@ use crate::time::{Moment, Tick};
 use crate::world::{ComponentId, Emitted, Entity, Game, Map, PlayerId, World};
 use std::collections::BTreeMap;
 use std::io::{Error, Result, Write};
+use std::time::Duration;
 
 const SAMPLES_PER_SECOND: u32 = 4;
 
@@ -94,25 +95,11 @@ impl<W: Write> Recorder<W> {
         if !self.is_new(tick, tick_rate)? {
             return Ok(());
         }
-        self.sample(
-            (tick, tick_rate),
-            server.players().filter_map(|player| {
-                let it = server.stats(player)?;
-                let (round_trip, rollbacks, bytes) =
-                    (it.round_trip, it.rollbacks, it.traffic.bytes_sent);
-                let bytes_by_component =
-                    server.bits_by_component(player).iter().map(|bits| bits / 8).collect();
-                Some(Sample {
-                    tick,
-                    ticks: 0,
-                    player,
-                    round_trip,
-                    rollbacks,
-                    bytes,
-                    bytes_by_component,
-                })
-            }),
-        );
+        let total = |player| {
+            let (it, bits) = (server.stats(player)?, server.bits_by_component(player));
+            Some(total(player, it.round_trip, it.rollbacks, it.traffic.bytes_sent, bits))
+        };
+        self.sample((tick, tick_rate), server.players().filter_map(total));
         let (level, world) = (server.level_name(), server.world());
         self.add(Scene { time: tick.into(), tick_rate, player: None, level, world })
     }
@@ -138,25 +125,9 @@ impl<W: Write> Recorder<W> {
         if !self.is_new(time.tick, tick_rate)? {
             return Ok(());
         }
-        self.sample(
-            (time.tick, tick_rate),
-            std::iter::once_with(|| {
-                let it = client.stats();
-                let (round_trip, rollbacks, bytes) =
-                    (it.round_trip, it.rollbacks, it.traffic.bytes_received);
-                let bytes_by_component =
-                    client.bits_by_component().iter().map(|bits| bits / 8).collect();
-                Sample {
-                    tick: time.tick,
-                    ticks: 0,
-                    player,
-                    round_trip,
-                    rollbacks,
-                    bytes,
-                    bytes_by_component,
-                }
-            }),
-        );
+        let (it, bits) = (client.stats(), client.bits_by_component());
+        let total = || total(player, it.round_trip, it.rollbacks, it.traffic.bytes_received, bits);
+        self.sample((time.tick, tick_rate), std::iter::once_with(total));
         let (level, world) = (client.level_name(), &client.view().to_world());
         self.add(Scene { time, tick_rate, player: Some(player), level, world })
     }
@@ -194,6 +165,7 @@ impl<W: Write> Recorder<W> {
             let then = earlier.remove(&now.player).unwrap_or_default();
             let thens = then.bytes_by_component.into_iter().chain(std::iter::repeat(0));
             self.waiting.push(Record::Sample(Sample {
+                tick,
                 ticks,
                 rollbacks: gain(now.rollbacks, then.rollbacks),
                 bytes: gain(now.bytes, then.bytes),
@@ -251,6 +223,17 @@ impl<W: Write> Recorder<W> {
             .and_then(|()| self.out.flush())
             .inspect_err(|_| self.has_failed = true)
     }
+}
+
+fn total(
+    player: PlayerId,
+    round_trip: Duration,
+    rollbacks: u64,
+    bytes: u64,
+    bits: &[u64],
+) -> Sample {
+    let bytes_by_component = bits.iter().map(|bits| bits / 8).collect();
+    Sample { player, round_trip, rollbacks, bytes, bytes_by_component, ..Sample::default() }
 }
 
 impl Last {

@@ -3,8 +3,8 @@
 //! Most clients get an entity alike, and share one row. A client that differs, by owning it,
 //! predicting it or being in one of its groups, gets a row of its own.
 
-use super::blocks::{Kind, Parts, Viewers};
 use super::interest::{Sight, Watcher};
+use super::kind::{Kind, Parts, Viewers};
 use crate::field::{Audience, FieldMask, Home, Precision};
 use crate::limits::GROUPS;
 use crate::wire::Store;

@@ -1,50 +1,18 @@
 //! The server's blocks: who is in which, and their frames.
 
 use super::faults::Faults;
+use super::kind::{Kind, Viewers};
 use super::veils::Veils;
 use crate::field::{FieldMask, Precision, ROWS, RowMask, Table, rows_of, rows_where};
 use crate::time::Tick;
-use crate::wire::segment::{self, Cost, Footing};
 use crate::wire::{Frame, Frames, Layout, Members, Store};
-use crate::world::{Change, ComponentId, Entity, Map, PlayerId, Priority, Schema, World, Writes};
+use crate::world::{Change, ComponentId, Entity, Map, Priority, Schema, World, Writes};
 use foldhash::fast::FixedState;
-use smallvec::SmallVec;
 use std::collections::HashSet;
 use std::ops::{Index, IndexMut, Range};
 use triomphe::Arc;
 
 pub(super) type BlockId = u32;
-
-/// The clients that get a block.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Viewers {
-    All,
-    AllBut(PlayerId),
-    Only(PlayerId),
-}
-
-impl Viewers {
-    pub fn include(self, player: PlayerId) -> bool {
-        match self {
-            Self::All => true,
-            Self::AllBut(other) => player != other,
-            Self::Only(other) => player == other,
-        }
-    }
-}
-
-/// What the entities of a block have in common.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Kind {
-    pub store: Store,
-    pub viewers: Viewers,
-    pub precision: Precision,
-    pub priority: Priority,
-    pub unit: Entity,
-    pub parts: Parts,
-}
-
-pub(super) type Parts = SmallVec<[(ComponentId, FieldMask); 6]>;
 
 /// A row of a block. An entity that many clients see has many, so it takes one word.
 #[derive(Clone, Copy)]
@@ -69,28 +37,20 @@ pub(super) struct Block {
     pub members: Arc<Members>,
     /// The lanes of the next frame.
     pub table: Table,
-    /// The rows in which a field with a `step` has changed since rest was last checked.
+    /// The rows in which a field with a `step` has changed since that was last looked at.
     pub stirred: RowMask,
+    /// In an exact block, the rows that have stirred in one round and in two, since this tick.
+    stirs: ([RowMask; 2], Tick),
+    /// The rows that this round has given a bad value, which only rounding mends.
+    faulty: RowMask,
     /// The rows in which `table` and `members` differ from the newest frame.
     differing: RowMask,
-    frames: Frames,
+    pub frames: Frames,
     /// The oldest frame that a client may still build on, once this round has looked at the block.
     needed: Option<Tick>,
     /// Whether a change may go out only once. Its loss then costs a round trip, which rows that
     /// must be exact or together cannot afford.
-    may_borrow: bool,
-    /// This round's segments, as indices of `Blocks::encoded`.
-    encoded: SmallVec<[(Footing, u32); 4]>,
-}
-
-/// A segment of this round.
-pub(super) struct Encoded {
-    /// In `Blocks::segments`.
-    pub bytes: Range<usize>,
-    /// In `Blocks::costs`.
-    pub costs: Range<usize>,
-    /// The frame without which it is not whole.
-    pub lender: Option<Tick>,
+    pub may_borrow: bool,
 }
 
 impl Block {
@@ -107,19 +67,28 @@ impl Block {
         let out = self.table.rows_mut(part.before, part.fields, layout.precision);
         let veil = |row: usize, target| matches!(self.kind.viewers, Viewers::Only(player) if veils.hides(ids[row], target, player));
         self.differing |= world.columns[component].write(writes, out, &veil, &mut |row, bad| {
+            self.faulty |= 1 << row;
             faults.note(ids[row], &world.schema.components[component].fields, bad)
         });
     }
 }
 
+/// The open blocks of one kind.
+#[derive(Default)]
+struct Shelf {
+    count: usize,
+    /// Those that have a free row.
+    roomy: Vec<BlockId>,
+}
+
+#[derive(Default)]
 pub(super) struct Blocks {
     blocks: Vec<Option<Block>>,
     /// By block, the tick of its newest frame or of its closing. Every client reads all of these in
     /// every round, so they lie together.
     pub changed: Vec<Tick>,
     free: Vec<BlockId>,
-    /// The blocks of each kind that have a free row.
-    roomy: Map<Kind, Vec<BlockId>>,
+    shelves: Map<Kind, Shelf>,
     /// Blocks that are alike share one, which then stays in the cache.
     layouts: HashSet<Arc<Layout>, FixedState>,
     max_rows: usize,
@@ -133,30 +102,11 @@ pub(super) struct Blocks {
     queued: Vec<BlockId>,
     /// The blocks whose `needed` is set.
     visited: Vec<BlockId>,
-    pub encoded: Vec<Encoded>,
-    pub segments: Vec<u8>,
-    pub costs: Vec<Cost>,
 }
 
 impl Blocks {
     pub fn new(max_rows: usize) -> Self {
-        Self {
-            blocks: Vec::new(),
-            changed: Vec::new(),
-            free: Vec::new(),
-            roomy: Map::default(),
-            layouts: HashSet::default(),
-            max_rows,
-            opened: Vec::new(),
-            written: Vec::new(),
-            waiting: Vec::new(),
-            sources: Vec::new(),
-            queued: Vec::new(),
-            visited: Vec::new(),
-            encoded: Vec::new(),
-            segments: Vec::new(),
-            costs: Vec::new(),
-        }
+        Self { max_rows, ..Self::default() }
     }
 
     /// Every id that a block may have.
@@ -195,13 +145,11 @@ impl Blocks {
         self.sources[id][usize::from(row)] = change;
     }
 
-    /// Writes the queued rows, and adds to `woken` those that were at rest and have moved.
     pub fn write_queued(
         &mut self,
         (world, veils): (&World, &Veils),
         (component, changes): (ComponentId, &[Change]),
         faults: &mut Faults,
-        woken: &mut Vec<(Entity, BlockId)>,
     ) {
         let stepped = world.schema.components[component].stepped;
         self.written.extend(&self.queued);
@@ -213,17 +161,33 @@ impl Blocks {
             let stepped =
                 block.members.layout.part(component).map_or(0, |part| part.fields & stepped);
             if stepped != 0 && block.kind.store == Store::Interpolated {
-                let unseen = if block.kind.precision == Precision::Exact {
-                    rows
-                } else {
-                    rows & !block.stirred
-                };
-                let stirred = rows_where(unseen, |row| writes.change(row).fields & stepped != 0);
-                block.stirred |= stirred;
-                let resting = if block.kind.precision == Precision::Exact { stirred } else { 0 };
-                woken.extend(rows_of(resting).map(|row| (block.members.ids[row], id)));
+                let has_stirred = |row| writes.change(row).fields & stepped != 0;
+                block.stirred |= rows_where(rows & !block.stirred, has_stirred);
             }
         }
+    }
+
+    /// Adds to `out` the exact rows that have stirred for the third time within `window` ticks.
+    /// Moving a row costs more than a few exact changes do.
+    pub fn find_woken(&mut self, tick: Tick, window: u64, out: &mut Vec<(Entity, BlockId)>) {
+        for &id in &self.written {
+            let is_exact = |it: &&mut Block| it.kind.precision == Precision::Exact;
+            let Some(block) = self.blocks[id as usize].as_mut().filter(is_exact) else { continue };
+            let (stirred, (rows, since)) = (std::mem::take(&mut block.stirred), block.stirs);
+            let ([once, twice], since) =
+                if tick.since(since) > window { ([0; 2], tick) } else { (rows, since) };
+            block.stirs = ([once | stirred, twice | once & stirred], since);
+            let woken = stirred & (twice | std::mem::take(&mut block.faulty));
+            out.extend(rows_of(woken).map(|row| (block.members.ids[row], id)));
+        }
+    }
+
+    /// Whether a newcomer of this kind is likely to move, going by the others.
+    pub fn is_restless(&self, kind: &Kind) -> bool {
+        let [moving, resting] = [Precision::Rounded, Precision::Exact].map(|precision| {
+            self.shelves.get(&Kind { precision, ..kind.clone() }).map_or(0, |shelf| shelf.count)
+        });
+        moving >= resting.max(1)
     }
 
     fn is_full(&self, id: BlockId) -> bool {
@@ -233,20 +197,23 @@ impl Blocks {
 
     /// Gives the entity a row of zeros.
     pub fn add(&mut self, schema: &Schema, kind: &Kind, entity: Entity, tick: Tick) -> Placement {
-        let roomy = self.roomy.get(kind).and_then(|blocks| blocks.last().copied());
+        let roomy = self.shelves.get(kind).and_then(|shelf| shelf.roomy.last().copied());
         let id = roomy.unwrap_or_else(|| self.open(schema, kind, tick));
         let block = self.write(id);
         let members = Arc::make_mut(&mut block.members);
         let row = members.live.trailing_ones() as usize;
         members.live |= 1 << row;
         block.differing |= 1 << row;
+        block.stirs.0 = block.stirs.0.map(|rows| rows & !(1 << row));
+        block.stirred &= !(1 << row);
+        block.stirred |= RowMask::from(kind.precision == Precision::Rounded) << row;
         (members.ids[row], members.since[row]) = (entity, tick);
         if row == block.table.width() {
             let narrow = std::mem::take(&mut block.table);
             block.table.copy_from(&narrow, members.layout.shape, row + Table::WIDTH_STEP);
         }
         if self.is_full(id) {
-            self.roomy.get_mut(kind).and_then(Vec::pop);
+            self.shelves.get_mut(kind).and_then(|shelf| shelf.roomy.pop());
         }
         Placement(id * ROWS as u32 + row as u32)
     }
@@ -278,12 +245,15 @@ impl Blocks {
             members: Arc::new(Members::new(layout)),
             table,
             stirred: 0,
+            stirs: ([0; 2], tick),
+            faulty: 0,
             differing: 0,
             frames: Frames::default(),
             needed: None,
-            encoded: SmallVec::new(),
         });
-        self.roomy.entry(kind.clone()).or_default().push(id);
+        let shelf = self.shelves.entry(kind.clone()).or_default();
+        shelf.count += 1;
+        shelf.roomy.push(id);
         self.opened.push(id);
         id
     }
@@ -291,7 +261,7 @@ impl Blocks {
     pub fn remove(&mut self, at: Placement) {
         let (id, row) = (at.block(), at.row());
         if self.is_full(id) {
-            self.roomy.entry(self[id].kind.clone()).or_default().push(id);
+            self.shelves.entry(self[id].kind.clone()).or_default().roomy.push(id);
         }
         let block = self.write(id);
         Arc::make_mut(&mut block.members).live &= !(1 << row);
@@ -303,10 +273,11 @@ impl Blocks {
     pub fn close(&mut self, id: BlockId, tick: Tick) {
         self.changed[id as usize] = tick;
         let Some(Block { kind, .. }) = self.blocks[id as usize].take() else { return };
-        let roomy = self.roomy.entry(kind.clone()).or_default();
-        roomy.retain(|&other| other != id);
-        if roomy.is_empty() {
-            self.roomy.remove(&kind);
+        let shelf = self.shelves.entry(kind.clone()).or_default();
+        shelf.roomy.retain(|&other| other != id);
+        shelf.count -= 1;
+        if shelf.count == 0 {
+            self.shelves.remove(&kind);
         }
         self.free.push(id);
         self.layouts.retain(|layout| !layout.is_unique());
@@ -330,7 +301,6 @@ impl Blocks {
     }
 
     /// Keeps the block's frames from `tick` on, past the end of this round.
-    #[inline]
     pub fn keep(&mut self, id: BlockId, tick: Tick) {
         let needed = &mut self[id].needed;
         if needed.replace(needed.map_or(tick, |needed| needed.min(tick))).is_none() {
@@ -338,41 +308,13 @@ impl Blocks {
         }
     }
 
-    /// Encodes the block's newest frame, and returns its index in `encoded`. Call [`Self::keep`]
-    /// first.
-    #[inline]
-    pub fn encode(
-        &mut self,
-        id: BlockId,
-        mut footing: Footing,
-        (schema, tick): (&Schema, Tick),
-    ) -> u32 {
-        let block = self.blocks[id as usize].as_mut().expect("a subscription's block is open");
-        footing.lender = footing.lender.filter(|_| block.may_borrow);
-        if let Some(&(_, index)) = block.encoded.iter().find(|(cached, _)| *cached == footing) {
-            return index;
-        }
-        let (index, bytes, costs) =
-            (self.encoded.len() as u32, self.segments.len(), self.costs.len());
-        let out = (&mut self.segments, &mut self.costs);
-        let lender = segment::write(out, schema, tick, &block.frames, footing);
-        let (bytes, costs) = (bytes..self.segments.len(), costs..self.costs.len());
-        self.encoded.push(Encoded { bytes, costs, lender });
-        block.encoded.push((footing, index));
-        index
-    }
-
     /// Drops the frames that no client needs, and all that lie before `horizon`.
     pub fn end_round(&mut self, horizon: Tick) {
         for id in self.visited.drain(..) {
             let Some(block) = &mut self.blocks[id as usize] else { continue };
             block.frames.forget_before(block.needed.take().unwrap_or(horizon).max(horizon));
-            block.encoded.clear();
         }
         self.opened.clear();
-        self.encoded.clear();
-        self.segments.clear();
-        self.costs.clear();
     }
 }
 

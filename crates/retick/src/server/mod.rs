@@ -7,10 +7,12 @@ mod blocks;
 mod congestion;
 mod difference;
 mod effects;
+mod encoder;
 mod event;
 mod faults;
 mod feed;
 mod interest;
+mod kind;
 mod notices;
 mod pace;
 mod packets;
@@ -19,6 +21,7 @@ mod post;
 mod publish;
 mod ration;
 mod rehearsal;
+mod round;
 mod subscriptions;
 mod veils;
 
@@ -36,11 +39,11 @@ use crate::wire::report::Report;
 use crate::wire::{Channel, DisconnectReason, Dropped, Outbox};
 use crate::world::{Game, Level, PlayerId, Schema, Sim, View, World};
 use authority::Authority;
-use feed::{Round, Scratch};
 use pace::Pace;
 use peer::{Arrival, Peer, Stage};
 use post::{Outlook, Post};
 use publish::Publisher;
+use round::Desk;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -84,7 +87,7 @@ pub struct Server<G: Game> {
     input_lanes: usize,
     input_window_ticks: u64,
     report: Report<G::Input>,
-    scratch: Scratch,
+    desks: Vec<Desk>,
     outbox: Outbox<PlayerId>,
     events: Vec<ServerEvent>,
 }
@@ -113,12 +116,12 @@ impl<G: Game> Server<G> {
             epoch: 0,
             authority: Authority::new(game, empty, &config),
             pace: Pace::new(rate),
+            desks: (0..config.encoding_threads).map(|_| Desk::default()).collect(),
             config,
             peers: BTreeMap::new(),
             next_player: PlayerId(0),
             report: Report::new(),
-            scratch: Scratch::default(),
-            outbox: Outbox::new(),
+            outbox: Outbox::default(),
             events: Vec::new(),
         })
     }
@@ -165,23 +168,16 @@ impl<G: Game> Server<G> {
     }
 
     fn send_snapshots(&mut self, now: Duration, ticks: u64) {
-        let (tick, horizon) = (self.tick(), self.publisher.horizon());
-        let mut round = Round {
-            publisher: &mut self.publisher,
-            outbox: &mut self.outbox,
-            scratch: &mut self.scratch,
-            config: &self.config,
-            now,
-            tick,
-            ticks,
-            horizon,
-        };
-        for (&player, mailbox) in &mut self.post.mailboxes {
-            if let Some(peer) = self.peers.get_mut(&player) {
-                peer.send_snapshot(player, mailbox, &mut round);
-            }
-        }
-        self.publisher.end_round();
+        // Both ascend, and only a peer has a mailbox.
+        let mut peers = self.peers.iter_mut();
+        let clients = self.post.mailboxes.iter_mut().filter_map(|(&player, mailbox)| {
+            Some((player, peers.find(|it| *it.0 == player)?.1, mailbox))
+        });
+        round::send(
+            (&mut self.publisher, &mut self.outbox),
+            (&mut self.desks, &mut clients.collect::<Vec<_>>()),
+            (&self.config, now, ticks),
+        );
     }
 
     fn enforce_limits(&mut self, now: Duration) {

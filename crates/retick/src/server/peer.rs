@@ -1,8 +1,9 @@
 //! One connection: its handshake, its inputs and its feed.
 
 use super::congestion::INITIAL_RATE;
-use super::feed::{Feed, Round};
+use super::feed::Feed;
 use super::post::Mailbox;
+use super::round::{Desk, Round};
 use crate::field::Input;
 use crate::limits::HANDSHAKE_TIMEOUT;
 use crate::time::{Tick, TickRate};
@@ -125,14 +126,20 @@ impl<I: Input> Peer<I> {
         Ok(())
     }
 
-    pub fn send_snapshot(&mut self, id: PlayerId, mailbox: &mut Mailbox, round: &mut Round<'_>) {
+    pub fn send_snapshot(
+        &mut self,
+        id: PlayerId,
+        mailbox: &mut Mailbox,
+        round: &Round<'_>,
+        desk: &mut Desk,
+    ) {
         self.stats.refused_calls = mailbox.refused;
         let player =
             if let Stage::Playing(player) = &mut self.stage { Some(&mut **player) } else { None };
         let Some(Player { feed: Some(feed), inputs, echo, .. }) = player else {
             let allowance =
                 (INITIAL_RATE * round.ticks as f64) as usize / round.config.tick_rate as usize;
-            self.stats.traffic.bytes_sent += mailbox.flush(id, allowance, round.outbox);
+            self.stats.traffic.bytes_sent += mailbox.flush(id, allowance, &mut desk.outbox);
             return;
         };
         let echo = echo.take().and_then(|(echo, arrived)| {
@@ -140,7 +147,7 @@ impl<I: Input> Peer<I> {
             Some(Echo { held, ..echo })
         });
         self.stats.traffic.bytes_sent +=
-            feed.send(round, (self.budget_bytes, mailbox), (inputs.newest(), echo));
+            feed.send((round, desk), (self.budget_bytes, mailbox), (inputs.newest(), echo));
         self.stats.round_trip = Duration::from_secs_f64(feed.congestion.round_trip);
         (self.stats.loss, self.stats.waiting_ticks) = (feed.in_flight.loss, feed.waiting_ticks);
         self.stats.budget_bytes = feed.budget as usize;

@@ -5,6 +5,7 @@
 //! the client has and blocks that are new to it, so a join neither stalls nor holds up play. Each
 //! class saves what it could not spend, so the rate follows the budget smoothly.
 
+use super::encoder::SegmentId;
 use crate::wire::snapshot::Position;
 use crate::world::Entity;
 
@@ -25,8 +26,9 @@ pub(super) struct Candidate {
     pub score: u64,
     /// Blocks with the same one, other than none, go together.
     pub unit: Entity,
-    /// Its index among the round's segments, once it has been priced.
-    pub segment: Option<u32>,
+    pub may_borrow: bool,
+    /// Once it has been priced.
+    pub segment: Option<SegmentId>,
     pub chosen: bool,
 }
 

@@ -1,6 +1,6 @@
 //! The blocks that one client follows, under its own numbers, and what it has of each.
 
-use super::blocks::{BlockId, Blocks};
+use super::blocks::{Block, BlockId, Blocks};
 use super::packets::Carried;
 use crate::time::Tick;
 use crate::wire::Store;
@@ -9,7 +9,8 @@ use crate::wire::snapshot::Position;
 use crate::world::Map;
 use std::num::NonZeroU64;
 
-/// The server goes through these for every client in every tick, so they are kept small.
+/// The server goes through these for every client in every tick, so each is one cache line.
+#[repr(align(64))]
 pub(super) struct Subscription {
     pub block: BlockId,
     /// The block's `opened`. If the two differ, the block has been closed.
@@ -24,7 +25,7 @@ pub(super) struct Subscription {
     /// The last snapshot that had a segment of it, or else the first that said that it is closed.
     pub last_sent: Tick,
     /// The ticks for which it has been passed over since.
-    starved: u32,
+    starved: u16,
     closed: bool,
     /// Whether a segment is on the bulk channel. The next has to build on it.
     pub in_bulk: bool,
@@ -32,8 +33,8 @@ pub(super) struct Subscription {
 
 impl Subscription {
     #[inline]
-    pub fn is_open(&self, blocks: &Blocks) -> bool {
-        blocks.get(self.block).is_some_and(|block| block.opened == self.opened)
+    pub fn open_block<'a>(&self, blocks: &'a Blocks) -> Option<&'a Block> {
+        blocks.get(self.block).filter(|block| block.opened == self.opened)
     }
 
     #[inline]
@@ -56,7 +57,7 @@ impl Subscription {
 
     /// Returns for how many ticks it has now been passed over.
     pub fn starve(&mut self, ticks: u64) -> u64 {
-        self.starved = self.starved.saturating_add(ticks as u32);
+        self.starved = self.starved.saturating_add(ticks as u16);
         self.starved.into()
     }
 
@@ -74,14 +75,14 @@ impl Subscription {
     }
 }
 
-/// A block, and the tick up to which the client has it. Most blocks need no more than this in most
-/// rounds, so it is kept apart.
-type Gate = (BlockId, Tick);
+/// A block's id, and [`BEHIND`] if the client was not up to date when that was last looked at. Most
+/// blocks need no more than this in most rounds, so it is kept apart.
+type Gate = u32;
+
+const BEHIND: Gate = 1 << 31;
 
 /// A block that has never been sent goes before one that is waiting for its acknowledgement.
 const UNSENT_HEAD_START: u64 = 64;
-
-const VACANT: Gate = (0, Tick(u64::MAX));
 
 #[derive(Default)]
 struct List {
@@ -96,6 +97,8 @@ pub(super) struct Subscriptions {
     lists: [List; 2],
     /// Where the newest subscription to each block id is.
     positions: Map<BlockId, Position>,
+    /// When the gates were last looked at.
+    checked: Tick,
 }
 
 impl Subscriptions {
@@ -109,7 +112,7 @@ impl Subscriptions {
         let index = list.free.pop().map_or(list.entries.len(), |index| index as usize);
         if index == list.entries.len() {
             list.entries.push(None);
-            list.gates.push(VACANT);
+            list.gates.push(0);
         }
         let acknowledged = Baselines::default();
         list.entries[index] = Some(Subscription {
@@ -124,7 +127,7 @@ impl Subscriptions {
             closed: false,
             in_bulk: false,
         });
-        list.gates[index] = (block, Tick(0));
+        list.gates[index] = block | BEHIND;
         self.positions
             .insert(block, Position { store: blocks[block].kind.store, index: index as u32 });
     }
@@ -141,7 +144,7 @@ impl Subscriptions {
             .lists
             .iter()
             .flat_map(|list| list.entries.iter().flatten())
-            .filter(|it| it.is_open(blocks));
+            .filter(|it| it.open_block(blocks).is_some());
         let (known, all) =
             open.fold((0, 0), |(known, all), it| (known + usize::from(it.is_known()), all + 1));
         (known * 255).checked_div(all).unwrap_or(0) as u8
@@ -162,7 +165,7 @@ impl Subscriptions {
         let (list, index) = (&mut self.lists[at.store], at.index as usize);
         let Some(subscription) = &mut list.entries[index] else { return };
         if subscription.closed && frame >= subscription.last_sent {
-            (list.entries[index], list.gates[index]) = (None, VACANT);
+            list.entries[index] = None;
             list.free.push(at.index);
         } else if lender > subscription.acknowledged.base {
             // A later whole frame may have mended the chain already.
@@ -173,16 +176,28 @@ impl Subscriptions {
             subscription.acknowledged.acknowledge(frame, lender != Tick(0));
             let Baselines { base, older } = subscription.acknowledged;
             subscription.needed = NonZeroU64::new(older.0).or(NonZeroU64::new(base.0));
-            list.gates[index].1 = base;
         }
     }
 
-    /// Adds to `out`, in ascending order, the blocks that the client is not up to date with.
-    pub fn behind(&self, blocks: &Blocks, out: &mut Vec<Position>) {
+    /// Visits, in ascending order, the blocks that the client is not up to date with.
+    #[inline]
+    pub fn each_behind(
+        &mut self,
+        (blocks, tick): (&Blocks, Tick),
+        mut visit: impl FnMut(Position, &Subscription),
+    ) {
+        let checked = std::mem::replace(&mut self.checked, tick);
         for store in Store::BOTH {
-            let gates = (0..).zip(&self.lists[store].gates);
-            let behind = gates.filter(|&(_, &(block, has))| blocks.changed[block as usize] > has);
-            out.extend(behind.map(|(index, _)| Position { store, index }));
+            let List { entries, gates, .. } = &mut self.lists[store];
+            for (index, (gate, entry)) in (0..).zip(gates.iter_mut().zip(&*entries)) {
+                let (block, changed) =
+                    (*gate & !BEHIND, blocks.changed[(*gate & !BEHIND) as usize]);
+                if *gate != block || changed > checked {
+                    let behind = entry.as_ref().filter(|it| changed > it.acknowledged.base);
+                    *gate = block | behind.map_or(0, |_| BEHIND);
+                    behind.inspect(|it| visit(Position { store, index }, it));
+                }
+            }
         }
     }
 }

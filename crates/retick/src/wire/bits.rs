@@ -1,7 +1,7 @@
 //! Streams of bits, lowest first.
 
 use super::{Dropped, require};
-use crate::field::{RowMask, rows_of};
+use crate::field::{RowMask, rows_of, word_at};
 use crate::world::Entity;
 
 /// The most bits in one `put` or `take`: with a partial byte they still fit a word.
@@ -43,6 +43,21 @@ impl<'a> BitWriter<'a> {
         (self.pending, self.pending_bits) = (word >> (total & !7), total & 7);
     }
 
+    /// Puts up to 256 bytes. Their cursor stays in registers, which the vector's length would not.
+    #[inline(always)]
+    pub fn put_all(&mut self, values: impl Iterator<Item = u64>, bits: u32) {
+        let (mut bytes, mut at) = ([0; 256 + 8], 0);
+        let (mut pending, mut pending_bits) = (self.pending, self.pending_bits);
+        for value in values {
+            let (word, total) = (pending | value << pending_bits, pending_bits + bits);
+            bytes[at % 256..][..8].copy_from_slice(&word.to_le_bytes());
+            (at, pending, pending_bits) =
+                (at + total as usize / 8, word >> (total & !7), total & 7);
+        }
+        self.bytes.extend_from_slice(&bytes[..at]);
+        (self.pending, self.pending_bits) = (pending, pending_bits);
+    }
+
     #[inline]
     pub fn flag(&mut self, value: bool) -> bool {
         self.put(value.into(), 1);
@@ -69,10 +84,14 @@ impl<'a> BitWriter<'a> {
     #[inline]
     pub fn number(&mut self, value: u64) {
         let bits = (value + 1).ilog2();
+        if 2 * bits < WORD_BITS {
+            return self.put((((value + 1) & ones(bits)) << 1 | 1) << bits, 2 * bits + 1);
+        }
         self.put(1 << bits, bits + 1);
         self.put((value + 1) & ones(bits), bits);
     }
 
+    #[inline]
     pub fn signed(&mut self, value: i64) {
         self.number(zigzag(value));
     }
@@ -136,15 +155,17 @@ impl<'a> BitReader<'a> {
         self.at
     }
 
+    /// Passes over some bits, and returns a reader that starts with them.
+    #[inline(always)]
+    pub(super) fn fork(&mut self, bits: usize) -> Self {
+        self.at += bits;
+        Self { bytes: self.bytes, at: self.at - bits }
+    }
+
     /// The next [`WORD_BITS`] bits or more.
     #[inline(always)]
     fn peek(&self) -> u64 {
-        let rest = self.bytes.get(self.at / 8..).unwrap_or_default();
-        let word = match rest.first_chunk() {
-            Some(word) => u64::from_le_bytes(*word),
-            None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-        };
-        word >> (self.at % 8)
+        word_at(self.bytes, self.at / 8) >> (self.at % 8)
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use crate::time::Tick;
 use crate::world::builtin::TELEPORTS;
 use crate::world::{ComponentId, Entity, Schema};
 use std::collections::VecDeque;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 use triomphe::Arc;
 
 /// What a client does with a block. At any tick, an entity is in at most one block of each store.
@@ -51,6 +51,19 @@ pub(crate) struct Part {
     pub fields: FieldMask,
     /// All parts before it.
     pub before: Shape,
+    counts: [u32; 2],
+}
+
+impl Part {
+    #[inline]
+    pub fn lanes(&self) -> Range<usize> {
+        self.before.lanes..self.before.lanes + self.counts[0] as usize
+    }
+
+    #[inline]
+    pub fn blobs(&self) -> Range<usize> {
+        self.before.blobs..self.before.blobs + self.counts[1] as usize
+    }
 }
 
 impl Layout {
@@ -61,9 +74,9 @@ impl Layout {
     ) -> Self {
         let mut shape = Shape::EMPTY;
         let parts = parts.into_iter().map(|(component, fields)| {
-            let before = shape;
-            shape = shape.and(schema.components[component].fields.shape(fields));
-            Part { component, fields, before }
+            let (before, own) = (shape, schema.components[component].fields.shape(fields));
+            shape = shape.and(own);
+            Part { component, fields, before, counts: [own.lanes as u32, own.blobs as u32] }
         });
         Self { precision, parts: parts.collect(), shape }
     }
@@ -150,7 +163,7 @@ impl Frame {
     }
 }
 
-/// A block's history. Searches start from the newest frame, near which most of them end.
+/// A block's history.
 #[derive(Default)]
 pub(crate) struct Frames {
     /// Ascends by tick.
@@ -166,6 +179,11 @@ impl Frames {
     }
 
     #[inline]
+    pub fn len(&self) -> usize {
+        self.frames.len()
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> Option<&Frame> {
         self.frames.get(index)
     }
@@ -173,12 +191,18 @@ impl Frames {
     /// How many frames there are at or before `tick`.
     #[inline]
     pub fn count_through(&self, tick: Tick) -> usize {
+        // The least that it can be is right for a block that changes in every tick.
+        let age = self.newest().map_or(0, |newest| newest.tick.since(tick));
+        let least = (self.frames.len() as u64).saturating_sub(age) as usize;
+        if least > 0 && self.frames[least - 1].tick == tick {
+            return least;
+        }
         self.frames.iter().rposition(|frame| frame.tick <= tick).map_or(0, |last| last + 1)
     }
 
     #[inline]
     pub fn at_or_before(&self, tick: Tick) -> Option<&Frame> {
-        self.frames.iter().rfind(|frame| frame.tick <= tick)
+        self.frames.get(self.count_through(tick).checked_sub(1)?)
     }
 
     #[inline]
@@ -196,11 +220,17 @@ impl Frames {
         self.frames.iter()
     }
 
-    /// At least the rows that changed after `from`, up to and including `to`.
+    /// At least those of `rows` that changed after `from`, in the first `count` frames.
     #[inline]
-    pub fn changed_between(&self, from: Tick, to: Tick) -> RowMask {
-        let later = self.frames.iter().rev().take_while(|frame| frame.tick > from);
-        later.filter(|frame| frame.tick <= to).fold(0, |rows, frame| rows | frame.changed)
+    pub fn changed_since(&self, from: Tick, count: usize, rows: RowMask) -> RowMask {
+        let mut later = self.frames.range(..count).rev();
+        let mut unchanged = rows;
+        while unchanged != 0
+            && let Some(frame) = later.next().filter(|frame| frame.tick > from)
+        {
+            unchanged &= !frame.changed;
+        }
+        rows & !unchanged
     }
 
     /// Notes that the block's last change at or before `tick` is a frame that is here.

@@ -11,6 +11,7 @@ pub(crate) mod letter;
 pub(crate) mod message;
 pub(crate) mod notice;
 mod outbox;
+mod packing;
 mod patch;
 pub(crate) mod report;
 mod residual;

@@ -10,11 +10,13 @@ pub(crate) struct Outbox<To> {
     waiting: VecDeque<(To, Channel, Range<usize>)>,
 }
 
-impl<To> Outbox<To> {
-    pub fn new() -> Self {
+impl<To> Default for Outbox<To> {
+    fn default() -> Self {
         Self { bytes: Vec::new(), waiting: VecDeque::new() }
     }
+}
 
+impl<To> Outbox<To> {
     /// Queues the message that `write` appends, and returns its length.
     pub fn push(&mut self, to: To, channel: Channel, write: impl FnOnce(&mut Vec<u8>)) -> u64 {
         if self.waiting.is_empty() {
@@ -24,6 +26,12 @@ impl<To> Outbox<To> {
         write(&mut self.bytes);
         self.waiting.push_back((to, channel, start..self.bytes.len()));
         (self.bytes.len() - start) as u64
+    }
+
+    pub fn append(&mut self, other: &mut Self) {
+        while let Some((to, channel, bytes)) = other.pop() {
+            self.push(to, channel, |out| out.extend_from_slice(bytes));
+        }
     }
 
     pub fn forget(&mut self, to: &To)

@@ -1,9 +1,10 @@
 //! A report: what a client sends after each frame that ran a tick.
 //!
 //! ```text
-//! stamp:16 epoch:3 rollbacks:6
-//! held               milliseconds since the newest packet arrived
+//! stamp:16 epoch:3
 //! fresh              how many of the inputs are sent for the first time
+//! rollbacks:6
+//! held               milliseconds since the newest packet arrived
 //! notices            how many the client has, while the server has yet to learn that
 //! acknowledgements   runs of sequence numbers, newest first
 //! inputs             all that the server has not acknowledged, newest first, each as its

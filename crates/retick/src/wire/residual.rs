@@ -3,14 +3,15 @@
 //! ```text
 //! 0                          every value equals the plain guess
 //! 1 guess:1 width:5 values   each residual in `width` bits
-//! 1 guess:1 SPLIT low:5 high:5 outliers values outlier-values
+//! 1 guess:1 SPLIT low:5 high:5 outliers outlier-values values
 //! 1 guess:1 values           in a short lane: each one's own length, and its bits
 //! ```
 //!
 //! The split form keeps one teleport, or one changed row, from widening all the others. A short lane
 //! cannot pay for that form, and has the time for one value after another.
 
-use super::bits::{BitReader, BitWriter, WORD_BITS, bit_length, ones};
+use super::bits::{BitReader, BitWriter, bit_length, ones};
+use super::packing::{pack, unpack};
 use super::{Dropped, require};
 use crate::field::{ROWS, RowMask, mask_of, rows_of};
 
@@ -75,71 +76,64 @@ fn restore(residual: u32, guess: i32) -> i32 {
     guess.wrapping_add((residual >> 1) as i32 ^ -((residual & 1) as i32))
 }
 
-/// How large some residuals are.
-#[derive(Clone, Copy)]
-struct Size {
-    /// The bits of the largest.
-    width: u32,
-    /// Roughly the sum of the bits of each.
-    total: u32,
+/// Which guess is better is judged by this many rows.
+const SAMPLE: usize = 16;
+
+/// Stores the residuals of the first values, in loops that vectorise.
+#[inline(always)]
+fn fill(out: &mut [u32], values: &[i32], guess: Guess<'_>, clever: bool) {
+    let lane = out.iter_mut().zip(values);
+    match (guess, clever) {
+        (Guess::Fresh, false) => lane.for_each(|(out, &value)| *out = residual(value, 0)),
+        (Guess::Fresh, true) => lane
+            .zip([0].iter().chain(values))
+            .for_each(|((out, &value), &before)| *out = residual(value, before)),
+        (Guess::Base(base), _) | (Guess::Slope { base, .. }, false) => {
+            lane.zip(base).for_each(|((out, &value), &base)| *out = residual(value, base))
+        }
+        (Guess::Slope { base, older, reach }, true) => {
+            for ((out, &value), (&base, &older)) in lane.zip(base.iter().zip(older)) {
+                *out = residual(value, extend(base, older, reach));
+            }
+        }
+    }
 }
 
-/// Stores and measures residuals, in a loop that vectorises.
+/// Roughly the sum of the bits of each.
 #[inline(always)]
-fn fill(out: &mut [u32], residuals: impl Iterator<Item = u32>) -> Size {
-    let (mut any, mut exponents) = (0, 0);
-    for (out, residual) in out.iter_mut().zip(residuals) {
-        *out = residual;
-        any |= residual;
-        // The exponent of a float counts bits on every processor's vector unit.
-        exponents += ((residual & i32::MAX as u32) as i32 as f32 + 0.5).to_bits() >> 23;
-    }
-    Size { width: bit_length(any.into()), total: exponents - 126 * out.len() as u32 }
+fn total_bits(residuals: &[u32; SAMPLE]) -> u32 {
+    // The exponent of a float counts bits on every processor's vector unit.
+    let exponent = |it: &u32| ((it & i32::MAX as u32) as i32 as f32 + 0.5).to_bits() >> 23;
+    residuals.iter().map(exponent).sum::<u32>() - 126 * SAMPLE as u32
 }
 
 #[inline]
 pub(super) fn write(out: &mut BitWriter<'_>, values: &[i32], guess: Guess<'_>) {
-    let (mut plain, mut clever) = ([0; ROWS], [0; ROWS]);
-    let (plain, clever) = (&mut plain[..values.len()], &mut clever[..values.len()]);
-    let plain_size = match guess {
-        Guess::Fresh => fill(plain, values.iter().map(|&value| residual(value, 0))),
-        Guess::Base(base) | Guess::Slope { base, .. } => {
-            fill(plain, values.iter().zip(base).map(|(&value, &base)| residual(value, base)))
-        }
+    let differs = match guess {
+        Guess::Fresh => values.iter().any(|&value| value != 0),
+        Guess::Base(base) | Guess::Slope { base, .. } => values != base,
     };
-    if !out.flag(plain_size.width != 0) {
+    if !out.flag(differs) {
         return;
     }
-    let clever_size = match guess {
-        Guess::Base(_) => plain_size,
-        Guess::Fresh => {
-            let before = [0].iter().chain(values);
-            fill(clever, values.iter().zip(before).map(|(&value, &before)| residual(value, before)))
-        }
-        Guess::Slope { base, older, reach } => {
-            let guesses = base.iter().zip(older).map(|(&base, &older)| extend(base, older, reach));
-            fill(clever, values.iter().zip(guesses).map(|(&value, guess)| residual(value, guess)))
-        }
-    };
-    let (residuals, size) = match out.flag(clever_size.total < plain_size.total) {
-        true => (clever, clever_size),
-        false => (plain, plain_size),
-    };
-    match values.len() <= SHORT_LANE {
-        true => write_short(out, residuals, guess),
-        false => write_long(out, residuals, size),
+    let mut samples = [[0; SAMPLE]; 2];
+    fill(&mut samples[0], values, guess, false);
+    fill(&mut samples[1], values, guess, true);
+    let totals = samples.each_ref().map(total_bits);
+    let clever = out.flag(totals[1] < totals[0]);
+    if values.len() <= SHORT_LANE {
+        return write_short(out, &samples[usize::from(clever)][..values.len()], guess);
     }
-}
-
-#[inline]
-fn write_long(out: &mut BitWriter<'_>, residuals: &mut [u32], size: Size) {
-    let count = residuals.len() as u32;
+    let residuals = &mut [0; ROWS][..values.len()];
+    fill(residuals, values, guess, clever);
+    let width = bit_length(residuals.iter().fold(0, |any, it| any | it).into());
+    let (sampled, total) = (values.len().min(SAMPLE) as u32, totals[usize::from(clever)]);
     // Evenly spread residuals average two bits below the widest, and a split cannot gain.
-    let skewed = size.width * count > size.total + 3 * count + 16 || size.total < count / 4;
-    match skewed.then(|| best_split(residuals, size.width)).flatten() {
-        Some(low) => write_split(out, residuals, low, size.width),
+    let skewed = 4 * width * sampled > 4 * total + 13 * sampled || total < sampled / 4;
+    match skewed.then(|| best_split(residuals, width)).flatten() {
+        Some(low) => write_split(out, residuals, low, width),
         None => {
-            let code = size.width.min(FULL);
+            let code = width.min(FULL);
             out.put(code.into(), 5);
             pack(out, residuals, width_of(code));
         }
@@ -213,16 +207,13 @@ fn write_split(out: &mut BitWriter<'_>, residuals: &mut [u32], low: u32, width: 
     pack(out, residuals, low);
 }
 
-/// Replaces `values` with the lane. They start as the plain guess, or zero for fresh rows.
+/// Replaces `values` with a lane whose first bit was set. They start as the plain guess, or zero for fresh rows.
 #[inline]
 pub(super) fn read(
     from: &mut BitReader<'_>,
     values: &mut [i32],
     guess: Guess<'_>,
 ) -> Result<(), Dropped> {
-    if !from.flag() {
-        return Ok(());
-    }
     let clever = from.flag();
     let mut residuals = [0; ROWS];
     let residuals = &mut residuals[..values.len()];
@@ -254,58 +245,14 @@ pub(super) fn read(
 fn read_split(from: &mut BitReader<'_>, residuals: &mut [u32]) -> Result<(), Dropped> {
     let (low, high) = (from.take(5) as u32, from.take(5) as u32 + 1);
     require(low + high <= 32, "a residual is too wide")?;
-    for row in rows_of(from.rows(first_rows(residuals.len()))?) {
-        residuals[row] = (from.take(high) << low) as u32;
-    }
+    let outliers = from.rows(first_rows(residuals.len()))?;
+    let mut tops = from.fork((outliers.count_ones() * high) as usize);
     unpack(from, residuals, low);
+    rows_of(outliers).for_each(|row| residuals[row] |= (tops.take(high) << low) as u32);
     Ok(())
 }
 
 /// The mask of rows 0 to `count - 1`.
 pub(super) fn first_rows(count: usize) -> RowMask {
     RowMask::MAX.checked_shr((ROWS - count) as u32).unwrap_or(0)
-}
-
-#[inline]
-fn pack(out: &mut BitWriter<'_>, residuals: &[u32], width: u32) {
-    #[inline(always)]
-    fn groups<const N: usize>(out: &mut BitWriter<'_>, residuals: &[u32], width: u32) {
-        let (groups, rest) = residuals.as_chunks::<N>();
-        for group in groups {
-            let word = (0..N).fold(0, |word, k| word | u64::from(group[k]) << (k as u32 * width));
-            out.put(word, N as u32 * width);
-        }
-        rest.iter().for_each(|&residual| out.put(residual.into(), width));
-    }
-
-    match WORD_BITS.checked_div(width) {
-        None => {}
-        Some(4..) => groups::<4>(out, residuals, width),
-        Some(2..) => groups::<2>(out, residuals, width),
-        Some(_) => groups::<1>(out, residuals, width),
-    }
-}
-
-/// Adds its bits to those already in `residuals`.
-#[inline]
-fn unpack(from: &mut BitReader<'_>, residuals: &mut [u32], width: u32) {
-    #[inline(always)]
-    fn groups<const N: usize>(from: &mut BitReader<'_>, residuals: &mut [u32], width: u32) {
-        let (groups, rest) = residuals.as_chunks_mut::<N>();
-        for group in groups {
-            let mut word = from.take(N as u32 * width);
-            for residual in group {
-                *residual |= (word & ones(width)) as u32;
-                word >>= width;
-            }
-        }
-        rest.iter_mut().for_each(|residual| *residual |= from.take(width) as u32);
-    }
-
-    match WORD_BITS.checked_div(width) {
-        None => {}
-        Some(4..) => groups::<4>(from, residuals, width),
-        Some(2..) => groups::<2>(from, residuals, width),
-        Some(_) => groups::<1>(from, residuals, width),
-    }
 }

@@ -8,8 +8,8 @@
 //! members    a flag, then: width, rows left, rows joined, and each newcomer's id and age
 //! changed    which of the other rows have changed
 //! borrowed   a flag, then: ticks from the lender to the frame, and the rows that it has already
-//! lanes      of the remaining changed rows, then of the newcomers
-//! blobs      for each lane of them: which rows differ, and a patch for each
+//! lanes      for each component: of the remaining changed rows, then of the newcomers
+//! blobs      after its lanes: which rows differ in each, and a patch for each of those
 //! ```
 //!
 //! A segment does not depend on who receives it, so clients with the same baselines share one.
@@ -20,9 +20,10 @@
 use super::bits::{BitReader, BitWriter};
 use super::residual::{self, Guess, REACH_ONE, first_rows};
 use super::{Dropped, Frame, Frames, Layout, Members, patch, require};
-use crate::field::{Precision, ROWS, RowMask, Shape, Table, is_same_blob, rows_of, rows_where};
+use crate::field::{Precision, ROWS, RowMask, Table, is_same_blob, rows_of, rows_where};
 use crate::time::Tick;
 use crate::world::{Entity, Schema};
+use std::ops::Range;
 use triomphe::Arc;
 
 /// Beyond this many ticks, a slope says nothing about the present.
@@ -62,13 +63,22 @@ pub(crate) struct Footing {
     pub lender: Option<Tick>,
 }
 
+/// Room for some rows of three lanes.
+pub(crate) struct Gathered([[i32; ROWS]; 3]);
+
+impl Default for Gathered {
+    fn default() -> Self {
+        Self([[0; ROWS]; 3])
+    }
+}
+
 /// A component, and the bits of its values in a segment.
 pub(crate) type Cost = (u32, u32);
 
 /// Appends the newest of `frames`, as part of the snapshot of `tick`, and a cost for each part.
 /// Returns the lender, if it has borrowed any row.
 pub(crate) fn write(
-    (bytes, costs): (&mut Vec<u8>, &mut Vec<Cost>),
+    (bytes, costs, Gathered(gathered)): (&mut Vec<u8>, &mut Vec<Cost>, &mut Gathered),
     schema: &Schema,
     tick: Tick,
     frames: &Frames,
@@ -91,51 +101,43 @@ pub(crate) fn write(
     let same_members = base.is_some_and(|base| Arc::ptr_eq(&base.members, &frame.members));
     let joined = if out.flag(same_members) { 0 } else { write_members(&mut out, frame, base) };
 
-    let (lanes, parts, first) = (0..members.layout.shape.lanes, &members.layout.parts, costs.len());
-    costs.extend(parts.iter().map(|part| (part.component as u32, 0)));
-    let mut mark = out.bit_len();
-    // Charges what has been written since the last call to the last part that starts by there.
-    let mut charge = |out: &BitWriter<'_>, starts_by: &dyn Fn(Shape) -> bool| {
-        let part = parts.iter().rposition(|part| starts_by(part.before)).unwrap_or(0);
-        costs[first + part].1 +=
-            (out.bit_len() - std::mem::replace(&mut mark, out.bit_len())) as u32;
-    };
-    let (mut gathered, kept) = ([[0; ROWS]; 3], members.live & !joined);
+    let (kept, mut changed) = (members.live & !joined, 0);
     let mut lender = lender.filter(|&lender| base.is_some_and(|base| base.tick < lender));
     if let Some(base) = base {
-        let mut changed = frames.changed_between(base.tick, frame.tick) & kept;
+        changed = frames.changed_since(base.tick, frames.len(), kept);
         out.rows(changed, kept);
-        let borrowed = lender.map_or(0, |it| changed & !frames.changed_between(it, frame.tick));
+        let borrowed =
+            lender.map_or(0, |it| changed & !frames.changed_since(it, frames.len(), changed));
         lender = out.presence(lender.filter(|_| borrowed != 0));
         if let Some(lender) = lender {
             out.number(frame.tick.since(lender));
             out.rows(borrowed, changed);
             changed &= !borrowed;
         }
-        let (rows, slope) = (Selection::new(changed), Slope::new(frame.tick, base, older));
-        for lane in lanes.clone().filter(|_| changed != 0) {
-            let lanes = [frame, base, older.unwrap_or(base)].map(|it| it.table.lane(lane));
-            let [values, base, older] = rows.gather(lanes, &mut gathered);
+    }
+    let (changed, joined) = (Selection::new(changed), Selection::new(joined));
+    let (known, slope) = (base.unwrap_or(frame), Slope::new(frame.tick, base, older));
+    [base, older].into_iter().flatten().for_each(|it| changed.warm(it));
+    for part in &members.layout.parts {
+        let start = out.bit_len();
+        for lane in changed.if_any(part.lanes()) {
+            let lanes = [frame, known, older.unwrap_or(known)].map(|it| it.table.lane(lane));
+            let [values, base, older] = changed.gather(lanes, gathered);
             residual::write(&mut out, values, slope.guess(base, older));
-            charge(&out, &|before| before.lanes <= lane);
         }
-    }
-    if joined != 0 {
-        let rows = Selection::new(joined);
-        for lane in lanes {
-            let [values] = rows.gather([frame.table.lane(lane)], &mut gathered);
+        for lane in joined.if_any(part.lanes()) {
+            let [values] = joined.gather([frame.table.lane(lane)], gathered);
             residual::write(&mut out, values, Guess::Fresh);
-            charge(&out, &|before| before.lanes <= lane);
         }
-    }
-    for lane in 0..members.layout.shape.blobs {
-        let (blobs, bases) = (frame.table.blobs(lane), base.map(|base| base.table.blobs(lane)));
-        let known =
-            |row: usize| bases.filter(|_| kept >> row & 1 != 0).map_or(&None, |bases| &bases[row]);
-        let changed = rows_where(members.live, |row| !is_same_blob(&blobs[row], known(row)));
-        out.rows(changed, members.live);
-        rows_of(changed).for_each(|row| patch::write(&mut out, known(row), &blobs[row]));
-        charge(&out, &|before| before.blobs <= lane);
+        for lane in part.blobs() {
+            let (blobs, bases) = (frame.table.blobs(lane), known.table.blobs(lane));
+            let known = |row: usize| if kept >> row & 1 != 0 { &bases[row] } else { &None };
+            let changed = rows_where(members.live, |row| !is_same_blob(&blobs[row], known(row)));
+            out.rows(changed, members.live);
+            rows_of(changed).for_each(|row| patch::write(&mut out, known(row), &blobs[row]));
+        }
+        let bits = (out.bit_len() - start) as u32;
+        costs.extend((bits > 0).then_some((part.component as u32, bits)));
     }
     out.align();
     lender
@@ -153,7 +155,7 @@ pub(crate) struct Segment {
 /// Reads a segment of the snapshot of `tick`. `table` is storage for the frame. It adds to the `bits`
 /// of each component.
 pub(super) fn read(
-    (from, bits): (&mut BitReader<'_>, &mut [u64]),
+    (from, bits, Gathered([values, olders, _])): (&mut BitReader<'_>, &mut [u64], &mut Gathered),
     schema: &Schema,
     tick: Tick,
     frames: &Frames,
@@ -173,23 +175,14 @@ pub(super) fn read(
         Some(base) => base.members.clone(),
         None => Arc::new(Members::new(Arc::new(read_layout(from, schema)?))),
     };
-    let (was_live, shape @ Shape { lanes, .. }) = (members.live, members.layout.shape);
+    let (was_live, shape) = (members.live, members.layout.shape);
     let (width, joined) = match from.flag() {
         true => (width_of(base), 0),
         false => read_members(from, frame_tick, width_of(base), Arc::make_mut(&mut members))?,
     };
     require(width > 0, "a new block has no members")?;
 
-    let (parts, mut mark) = (&members.layout.parts, from.bit_position());
-    let mut charge = |from: &BitReader<'_>, starts_by: &dyn Fn(Shape) -> bool| {
-        let spent = from.bit_position() - std::mem::replace(&mut mark, from.bit_position());
-        parts
-            .iter()
-            .rfind(|it| starts_by(it.before))
-            .inspect(|it| bits[it.component] += spent as u64);
-    };
-    let (mut gathered, kept) = ([[[0; ROWS]]; 2], members.live & !joined);
-    let (mut changed, mut borrowed, mut lender) = (0, 0, frame_tick);
+    let (kept, mut changed, mut borrowed, mut lender) = (members.live & !joined, 0, 0, frame_tick);
     match base {
         None => table.reset(shape, width),
         Some(base) => {
@@ -200,31 +193,35 @@ pub(super) fn read(
                 (lender, borrowed) = (earlier(frame_tick, from.number()?)?, from.rows(changed)?);
                 require(lender > base.tick && shape.blobs == 0, "it cannot borrow from that")?;
             }
-            let rows = Selection::new(changed & !borrowed);
-            let slope = Slope::new(frame_tick, base, older);
-            for lane in (0..lanes).filter(|_| changed != borrowed) {
-                let [values, olders] = &mut gathered;
-                let [older] = rows.gather([older.unwrap_or(base).table.lane(lane)], olders);
+        }
+    }
+    let (sent, newcomers) = (Selection::new(changed & !borrowed), Selection::new(joined));
+    let slope = Slope::new(frame_tick, base, older);
+    older.inspect(|it| sent.warm(it));
+    for part in &members.layout.parts {
+        let start = from.bit_position();
+        for lane in sent.if_any(part.lanes()) {
+            if from.flag() {
+                let olders = std::slice::from_mut(olders);
+                let older =
+                    older.map_or(&[][..], |it| sent.gather([it.table.lane(lane)], olders)[0]);
                 let guess = slope.guess(&[], older);
-                rows.edit(table.lane_mut(lane), values, |lane| residual::read(from, lane, guess))?;
-                charge(from, &|before| before.lanes <= lane);
+                sent.edit(table.lane_mut(lane), values, |lane| residual::read(from, lane, guess))?;
             }
         }
-    }
-    if joined != 0 {
-        let rows = Selection::new(joined);
-        for lane in 0..lanes {
-            let read = |lane: &mut [i32]| residual::read(from, lane, Guess::Fresh);
-            rows.edit(table.lane_mut(lane), &mut gathered[0], read)?;
-            charge(from, &|before| before.lanes <= lane);
+        for lane in newcomers.if_any(part.lanes()) {
+            if from.flag() {
+                let read = |lane: &mut [i32]| residual::read(from, lane, Guess::Fresh);
+                newcomers.edit(table.lane_mut(lane), values, read)?;
+            }
         }
-    }
-    for lane in 0..shape.blobs {
-        for row in rows_of(from.rows(members.live)?) {
-            patch::read(from, &mut table.blobs_mut(lane)[row])?;
-            changed |= 1 << row;
+        for lane in part.blobs() {
+            for row in rows_of(from.rows(members.live)?) {
+                patch::read(from, &mut table.blobs_mut(lane)[row])?;
+                changed |= 1 << row;
+            }
         }
-        charge(from, &|before| before.blobs <= lane);
+        bits[part.component] += (from.bit_position() - start) as u64;
     }
     from.align()?;
     let whole = Frame::new(frame_tick, members, table, changed | joined);
@@ -308,9 +305,10 @@ fn read_members(
 struct Slope(Option<i32>);
 
 impl Slope {
-    fn new(tick: Tick, base: &Frame, older: Option<&Frame>) -> Self {
-        let reach = |older: &Frame| tick.since(base.tick) * REACH_ONE / base.tick.since(older.tick);
-        Self(older.map(|older| reach(older) as i32))
+    fn new(tick: Tick, base: Option<&Frame>, older: Option<&Frame>) -> Self {
+        Self(base.zip(older).map(|(base, older)| {
+            (tick.since(base.tick) * REACH_ONE / base.tick.since(older.tick)) as i32
+        }))
     }
 
     #[inline]
@@ -337,6 +335,19 @@ impl Selection {
         Self { count, scattered: Some(list) }
     }
 
+    /// A few rows need only a few of its cache lines.
+    #[inline]
+    fn warm(&self, frame: &Frame) {
+        if self.count >= 8 {
+            frame.table.warm();
+        }
+    }
+
+    #[inline]
+    fn if_any(&self, lanes: Range<usize>) -> Range<usize> {
+        if self.count == 0 { 0..0 } else { lanes }
+    }
+
     /// One loop for several lanes waits for all their cache misses at once.
     #[inline(always)]
     fn gather<'a, const N: usize>(
@@ -358,12 +369,11 @@ impl Selection {
     fn edit<R>(
         &self,
         lane: &mut [i32],
-        scratch: &mut [[i32; ROWS]; 1],
+        scratch: &mut [i32; ROWS],
         edit: impl FnOnce(&mut [i32]) -> R,
     ) -> R {
         let Some(rows) = &self.scattered else { return edit(&mut lane[..self.count]) };
-        self.gather([lane], scratch);
-        let [scratch] = scratch;
+        self.gather([lane], std::slice::from_mut(scratch));
         let result = edit(&mut scratch[..self.count]);
         for (&value, &row) in scratch.iter().zip(&rows[..self.count]) {
             lane[usize::from(row)] = value;

@@ -15,7 +15,7 @@
 use super::bits::{BitReader, BitWriter};
 use super::notice::{self, Notice, Window};
 use super::report::Stamp;
-use super::segment::{self, Segment};
+use super::segment::{self, Gathered, Segment};
 use super::{Dropped, Frames, Store, require};
 use crate::field::Table;
 use crate::limits::{MAX_BLOCKS, MAX_DATAGRAM_BYTES};
@@ -306,7 +306,7 @@ impl<'a> Header<'a> {
         }
         from.align()?;
 
-        let (mut next, mut predicted_end) = (start, None);
+        let (mut next, mut predicted_end, mut gathered) = (start, None, Gathered::default());
         while more {
             let (kind, crosses, passes) = (from.take(KIND_BITS), from.flag(), from.flag());
             more = from.flag();
@@ -320,7 +320,13 @@ impl<'a> Header<'a> {
             let news = match kind {
                 SEGMENT => {
                     let (frames, table) = known.block(next);
-                    News::Segment(segment::read((&mut from, bits), schema, tick, frames, table)?)
+                    News::Segment(segment::read(
+                        (&mut from, bits, &mut gathered),
+                        schema,
+                        tick,
+                        frames,
+                        table,
+                    )?)
                 }
                 STARVED => {
                     let more = from.count(MAX_BLOCKS, TOO_FAR)? as u32;

@@ -43,6 +43,17 @@ const NEWBORN: u32 = 3;
 ///
 /// A client predicts what its own presses and the entities that it simulates cause. For any other
 /// entity it does nothing, and gets the outcome from the server.
+///
+/// ```
+/// # use retick::*;
+/// # #[derive(State, Clone, Default)] struct Pellet { angle: f32 }
+/// # #[derive(Effect, Clone, Default)] struct Bang;
+/// # fn fire(sim: &Sim<impl Game>, press: Pressed) {
+/// let shot = sim.cause(press);
+/// shot.spawn(Pellet { angle: shot.random().within(-0.1..0.1) });
+/// shot.emit(Bang);
+/// # }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Caused<'a> {
     scope: &'a Scope<'a>,

@@ -11,6 +11,17 @@ use crate::limits::GROUPS;
 /// remove its `#[net(client)]` components on any entity.
 ///
 /// Owner and predictors pass down to the descendants, except to those that a player controls.
+///
+/// ```
+/// # use retick::*;
+/// # #[derive(State, Clone, Default)] struct Body { position: [f32; 2] }
+/// # #[derive(State, Clone, Default)] struct Gun;
+/// # fn joined(sim: &Sim<impl Game>, player: PlayerId) {
+/// let soldier = sim.spawn(Body::default()).controlled_by(player).id();
+/// sim.spawn(Gun).child_of(soldier);
+/// sim.entity(soldier).insert(Body { position: [10.0, 0.0] }).teleport();
+/// # }
+/// ```
 #[derive(Clone, Copy)]
 pub struct EntityMut<'a> {
     pub(super) scope: &'a Scope<'a>,

@@ -68,6 +68,15 @@ pub(crate) type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::Fixe
 /// Every entity and its components at one tick.
 ///
 /// A clone shares its data with the original, so it is cheap.
+///
+/// ```
+/// # use retick::*;
+/// # #[derive(State, Clone, Default)] struct Body { position: [f32; 2] }
+/// # fn watch(server: &Server<impl Game>) {
+/// let saved = server.world().clone();
+/// let east = saved.iter::<Body>().filter(|(_, body)| body.position[0] > 0.0).count();
+/// # }
+/// ```
 pub struct World {
     pub(crate) schema: Arc<Schema>,
     /// By [`ComponentId`].

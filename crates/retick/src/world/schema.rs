@@ -18,6 +18,16 @@ pub(crate) type ComponentId = usize;
 ///
 /// A client and a server must list the same replicated ones in the same order. If they do not, the
 /// handshake is refused with the first difference.
+///
+/// ```
+/// # use retick::*;
+/// # #[derive(State, Clone, Default)] struct Body { position: [f32; 2] }
+/// # #[derive(Effect, Clone, Default)] struct Bang;
+/// # #[derive(Rpc, Clone, Default)] struct Say(String);
+/// fn schema(schema: &mut Schema) {
+///     schema.state::<Body>().effect::<Bang>().rpc::<Say>();
+/// }
+/// ```
 pub struct Schema {
     pub(crate) components: Vec<Component>,
     ids: Map<TypeId, ComponentId>,
@@ -41,12 +51,13 @@ pub(crate) struct RpcKind {
 pub(crate) struct Component {
     pub fields: Fields,
     pub home: Home,
-    /// The fields with `step`, `snap`, `rewind`, `never_rollback` and a rollback hook.
+    /// The fields with `step`, `snap`, `rewind`, `never_rollback`, a rollback hook and `interpolate`.
     pub stepped: FieldMask,
     pub snapped: FieldMask,
     pub rewound: FieldMask,
     pub sticky: FieldMask,
     pub hooked: FieldMask,
+    pub blended: FieldMask,
     pub new_column: fn() -> Box<dyn AnyColumn>,
     pub new_shown: fn() -> Box<dyn AnyShown>,
 }
@@ -70,6 +81,7 @@ impl Schema {
                 rewound: T::mask(|policy, _, _| policy.rewind),
                 sticky: T::mask(|policy, _, _| policy.rollback == Rollback::Never),
                 hooked: T::mask(|_, shape, _| shape.hooked),
+                blended: T::mask(|_, _, interpolated| interpolated),
                 new_column: erased::new::<T>,
                 new_shown: shown::new::<T>,
             });

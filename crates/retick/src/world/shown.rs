@@ -141,6 +141,38 @@ impl<T: State> Shown<T> {
     }
 
     #[inline(always)]
+    fn decode(
+        &mut self,
+        slots: &[Slot],
+        (rows, whole): (RowMask, RowMask),
+        source: Rows<'_>,
+        to: Towards<'_>,
+    ) {
+        let kept = T::mask(|_, shape, interpolated| shape.blobs > 0 && !interpolated);
+        let (values, blends) = (&mut self.values[..], T::mask(|_, _, interpolated| interpolated));
+        for row in rows_of(rows) {
+            let (shown, mut value, mut wanted) =
+                (&mut values[slots[row] as usize], T::default(), FieldMask::MAX);
+            if kept != 0
+                && whole >> row & 1 == 0
+                && let Some(shown) = shown.take()
+            {
+                (value, wanted) = (shown, !kept);
+            }
+            value.read_row(&source, row, wanted);
+            if let Some((other, fraction)) = &to {
+                let mut next = T::default();
+                next.read_row(other, row, blends);
+                field::blend(&mut value, &next, *fraction);
+            }
+            *shown = Some(value);
+        }
+        if Self::notifying() != 0 {
+            self.written.extend(rows_of(rows).map(|row| slots[row]));
+        }
+    }
+
+    #[inline(always)]
     fn notifying() -> FieldMask {
         T::mask(|policy, _, _| policy.notify)
     }
@@ -185,26 +217,19 @@ impl<T: State> AnyShown for Shown<T> {
     fn show_rows(
         &mut self,
         slots: &[Slot],
-        (rows, whole): (RowMask, RowMask),
+        rows_and_whole: (RowMask, RowMask),
         source: Rows<'_>,
         to: Towards<'_>,
     ) {
-        let kept = T::mask(|_, shape, interpolated| shape.blobs > 0 && !interpolated);
-        for row in rows_of(rows) {
-            let (mut value, mut wanted) = (T::default(), FieldMask::MAX);
-            if kept != 0
-                && whole >> row & 1 == 0
-                && let Some(shown) = self.values[slots[row] as usize].take()
-            {
-                (value, wanted) = (shown, !kept);
+        // What moves is nearly always like this. As constants, these take the branches out of the loop.
+        let (fields, precision) = (T::mask(|_, _, _| true), Precision::Rounded);
+        let is_usual = |it: &Rows<'_>| (it.fields, it.precision) == (fields, precision);
+        match to {
+            Some((other, fraction)) if is_usual(&source) && is_usual(&other) => {
+                let [source, other] = [source, other].map(|it| it.with(fields, precision));
+                self.decode(slots, rows_and_whole, source, Some((other, fraction)))
             }
-            value.read_row(&source, row, wanted);
-            if let Some((other, fraction)) = &to {
-                let mut next = T::default();
-                next.read_row(other, row, T::mask(|_, _, interpolated| interpolated));
-                field::blend(&mut value, &next, *fraction);
-            }
-            self.set(slots[row], value);
+            _ => self.decode(slots, rows_and_whole, source, to),
         }
     }
 

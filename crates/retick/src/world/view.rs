@@ -14,12 +14,23 @@ use std::sync::Arc;
 /// between two states from the server, at one common [`time`](Self::time). Nothing in a view feeds
 /// back into the simulation.
 ///
+/// ```
+/// # use retick::*;
+/// # #[derive(State, Clone, Default)] struct Body { position: [f32; 2] }
+/// # fn draw(view: &View) {
+/// for (entity, body) in view.iter::<Body>() {
+///     let player = view.get::<Owner>(entity).map(|owner| owner.player);
+///     println!("{entity} of {player:?} is at {:?}", body.position);
+/// }
+/// # }
+/// ```
+///
 /// # Panics
 ///
 /// Any method panics if it is given a component that [`Game::schema`](crate::Game::schema) does
 /// not list.
 pub struct View {
-    schema: Arc<Schema>,
+    pub(crate) schema: Arc<Schema>,
     /// By component.
     pub(crate) columns: Vec<Box<dyn AnyShown>>,
     pub(crate) entities: Map<Entity, Source>,

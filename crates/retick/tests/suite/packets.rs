@@ -2,9 +2,9 @@ use crate::toy::*;
 use retick::*;
 use retick_lab::{Lab, Link, Packet};
 
-/// Two walking players among entities that come, move and go.
-fn busy_lab(seed: u64) -> (Lab<Toy>, PlayerId, PlayerId) {
-    let game = Toy::with(|sim| {
+/// Entities come, move and go.
+fn busy_game() -> Toy {
+    Toy::with(|sim| {
         if sim.is_server() && sim.tick().0 < 400 {
             sim.spawn((Body { x: 0.0, drift: sim.tick().0 as f32 }, Mark(0)));
             sim.each(|_, mark: &mut Mark| mark.0 += 1);
@@ -14,8 +14,11 @@ fn busy_lab(seed: u64) -> (Lab<Toy>, PlayerId, PlayerId) {
                 sim.despawn(entity);
             }
         });
-    });
-    let mut lab = Lab::new(game, Link::rtt_ms(60), seed);
+    })
+}
+
+fn busy_lab(seed: u64) -> (Lab<Toy>, PlayerId, PlayerId) {
+    let mut lab = Lab::new(busy_game(), Link::rtt_ms(60), seed);
     let (first, second) = (lab.join(), lab.join());
     lab.hold(first, Controls { look: 1.0, ..walk(0.3) });
     lab.hold(second, walk(0.7));
@@ -149,4 +152,24 @@ fn a_reliable_message_that_makes_no_sense_ends_only_that_connection() {
         lab.kill(vandal);
         lab.settle().unwrap();
     }
+}
+
+#[test]
+fn any_number_of_threads_sends_the_same_bytes() {
+    let play = |encoding_threads| {
+        let (seed, budget_bytes) = (Some(1), Some(300));
+        let config =
+            ServerConfig { encoding_threads, seed, budget_bytes, ..ServerConfig::default() };
+        let mut lab = Lab::with_config(busy_game(), config, rough(), 1);
+        let (sent, all) = log();
+        lab.intercept(move |it| (sent.borrow_mut().push((it.player, it.bytes.clone())), true).1);
+        let players = [(); 5].map(|()| lab.join());
+        let secret = lab.figure(players[0]);
+        lab.server_mut().edit(|sim| _ = sim.entity(secret).hide_from(players[3]));
+        lab.run_with(400, |player, _, _| walk(player.0 as f32));
+        lab.settle().unwrap();
+        all.take()
+    };
+    let alone = play(1);
+    assert!(alone.len() > 4_000 && [2, 3, 8].into_iter().all(|threads| play(threads) == alone));
 }

@@ -29,6 +29,24 @@ fn a_change_costs_no_more_on_a_long_link_than_on_a_short_one() {
 }
 
 #[test]
+fn a_rare_move_is_shown_exactly_and_a_steady_one_is_rounded() {
+    let (mut lab, [player]) = settled(Toy::new(), Link::rtt_ms(100), 1);
+    let entity = lab.spawn(body(0.0));
+    lab.run(90);
+    for x in [0.12345, 6.54321] {
+        lab.set(entity, |it: &mut Body| it.x = x);
+        lab.run(20);
+        assert_eq!(shown_x(&lab, player, entity), x);
+    }
+    for x in [1.0, 2.0, 3.0, 4.00012] {
+        lab.set(entity, |it: &mut Body| it.x = x);
+        lab.run(1);
+    }
+    lab.run(15);
+    assert_eq!(shown_x(&lab, player, entity), 4.0);
+}
+
+#[test]
 fn a_lossy_link_gets_each_change_until_it_is_acknowledged() {
     let (good, lossy) = (cost(Link::rtt_ms(200)), cost(Link::rtt_ms(200).loss(0.15)));
     assert!(lossy > 4 * good, "{good} and {lossy}");

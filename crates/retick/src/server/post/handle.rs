@@ -71,6 +71,15 @@ impl Post {
 
 /// Changes an identity's values, owner and visibility. [`Server::identity`] makes one.
 ///
+/// ```
+/// # use retick::*;
+/// # #[derive(Synced, Clone, Default)] struct Purse { coins: u32 }
+/// # fn pay(server: &mut Server<impl Game>, player: PlayerId) -> Result<(), MessageError> {
+/// let purse = server.spawn_identity(Some(player))?.set(Purse { coins: 0 })?.id();
+/// server.identity(purse)?.update(|purse: &mut Purse| purse.coins += 5)?;
+/// # Ok(()) }
+/// ```
+///
 /// # Panics
 ///
 /// A method panics if it is given a value that [`Game::schema`] does not list.

@@ -4,21 +4,23 @@
 //! precision belongs to the block, moving entities end up packed together, and the blocks of
 //! resting ones cost nothing.
 
+mod rows;
+
 use super::audience::Audiences;
-use super::blocks::{BlockId, Blocks, Kind, Placement, Viewers};
+use super::blocks::{BlockId, Blocks, Placement};
 use super::effects;
 use super::faults::Faults;
 use super::interest::{Interest, Sight};
+use super::kind::Viewers;
 use super::veils::Veils;
 use crate::field::{FieldMask, Precision, ROWS, rows_of};
 use crate::limits::HISTORY;
 use crate::time::{Tick, TickRate};
-use crate::wire::Store;
-use crate::wire::notice::{Notice, What};
+use crate::wire::notice::Notice;
 use crate::world::builtin::{EXCEPTIONS, LEAVE, OWNER, TELEPORTS};
 use crate::world::{
-    Change, Column, ComponentId, Cursor, Delivery, Departure, Emitted, Entity, Map, Owner,
-    PlayerId, Screen, World, Writes,
+    Change, Column, ComponentId, Cursor, Delivery, Emitted, Entity, Map, Owner, PlayerId, Screen,
+    World,
 };
 use smallvec::SmallVec;
 use std::time::Duration;
@@ -26,14 +28,33 @@ use std::time::Duration;
 /// An entity that has not moved for one to two times this long is at rest.
 const REST: Duration = Duration::from_millis(500);
 
-/// How many entities a client may get twice, once to predict and once in a shared block.
-const MAX_DOUBLES: usize = 16;
-
 #[derive(Clone)]
 struct Record {
     /// When the entity was first published.
     born: Tick,
     placements: SmallVec<[Placement; 6]>,
+}
+
+/// This round's notices for each client.
+#[derive(Clone, Copy)]
+pub(super) struct Bulletin<'a> {
+    players: &'a [PlayerId],
+    mail: &'a [Vec<(Option<Tick>, Notice)>],
+}
+
+impl Bulletin<'_> {
+    /// A client knows nothing of an entity that was born after `known`, and has no use for effects
+    /// unless it is `listening`.
+    pub fn of(
+        self,
+        player: PlayerId,
+        known: Option<Tick>,
+        listening: bool,
+    ) -> impl Iterator<Item = Notice> {
+        let mail = self.players.binary_search(&player).map_or(&[][..], |at| &self.mail[at]).iter();
+        mail.filter(move |(born, _)| if born.is_some() { *born <= known } else { listening })
+            .map(|it| it.1.clone())
+    }
 }
 
 pub(super) struct Publisher {
@@ -116,6 +137,7 @@ impl Publisher {
             new.changes(&**old, &mut self.changes);
             self.write_changes(world, component, faults);
         }
+        self.blocks.find_woken(tick, self.rest_ticks, &mut self.repacked);
         let due: SmallVec<[_; 16]> =
             self.blocks.ids().filter(|&id| self.check_is_due(id, last)).collect();
         due.iter().for_each(|&id| self.find_resting(id));
@@ -137,17 +159,8 @@ impl Publisher {
         self.world.clone_from(world);
     }
 
-    /// This round's notices for a client. It knows nothing of an entity that was born after `known`,
-    /// and has no use for effects unless it is `listening`.
-    pub fn mail(
-        &self,
-        player: PlayerId,
-        known: Option<Tick>,
-        listening: bool,
-    ) -> impl Iterator<Item = Notice> {
-        let mail = self.players.binary_search(&player).into_iter().flat_map(|at| &self.mail[at]);
-        mail.filter(move |(born, _)| if born.is_some() { *born <= known } else { listening })
-            .map(|it| it.1.clone())
+    pub fn bulletin(&self) -> Bulletin<'_> {
+        Bulletin { players: &self.players, mail: &self.mail }
     }
 
     /// Adds to `restructured` what other clients see than before. Returns those of it that are no
@@ -214,7 +227,7 @@ impl Publisher {
             }
         }
         let changes = (component, &self.changes[..]);
-        self.blocks.write_queued((world, &self.veils), changes, faults, &mut self.repacked);
+        self.blocks.write_queued((world, &self.veils), changes, faults);
         self.changes.clear();
     }
 
@@ -231,154 +244,5 @@ impl Publisher {
         let block = &mut self.blocks[id];
         let resting = block.members.live & !std::mem::take(&mut block.stirred);
         self.repacked.extend(rows_of(resting).map(|row| (block.members.ids[row], id)));
-    }
-
-    /// Moves each row that has come to rest or has stirred to a block of the other precision.
-    fn repack(&mut self, world: &World, faults: &mut Faults) {
-        let mut repacked = std::mem::take(&mut self.repacked);
-        for (entity, block) in repacked.drain(..) {
-            let Some(at) = self.records.ids().find(entity) else { continue };
-            let Some(index) =
-                self.records.row(at).placements.iter().position(|it| it.block() == block)
-            else {
-                continue;
-            };
-            let mut kind = self.blocks[block].kind.clone();
-            kind.precision = if kind.precision == Precision::Exact {
-                Precision::Rounded
-            } else {
-                Precision::Exact
-            };
-            self.blocks.remove(self.records.row(at).placements[index]);
-            self.records.row_mut(at).placements[index] = self.place(world, entity, &kind, faults);
-        }
-        self.repacked = repacked;
-    }
-
-    fn restructure(&mut self, world: &World, faults: &mut Faults) {
-        let mut entities = std::mem::take(&mut self.restructured);
-        entities.sort_unstable();
-        entities.dedup();
-        // Descendants are screened with their ancestors, and a reference with its target.
-        let (roots, mut next) = (entities.len(), 0);
-        while let Some(&entity) = entities.get(next) {
-            let mut children = world.children(entity);
-            children.retain(|child| entities[..roots].binary_search(child).is_err());
-            entities.append(&mut children);
-            next += 1;
-        }
-        (0..next).for_each(|at| entities.extend(self.veils.referrers(entities[at])));
-        entities.sort_unstable();
-        entities.dedup();
-        entities.iter().for_each(|&entity| self.rehouse(world, entity, faults));
-        self.restructured = std::mem::replace(&mut self.rehoused, entities);
-        self.restructured.clear();
-    }
-
-    /// Gives the entity the rows that it needs, and keeps those that it has already.
-    fn rehouse(&mut self, world: &World, entity: Entity, faults: &mut Faults) {
-        let new = || Record { born: self.tick, placements: SmallVec::new() };
-        let Record { born, placements: old } =
-            self.records.get(entity).cloned().unwrap_or_else(new);
-        let (personal, reveiled) = self.veils.update((world, &self.world), &self.interest, entity);
-        let doubled = old.iter().any(|at| self.blocks[at.block()].kind.viewers == Viewers::All);
-        let may_double = |player| {
-            self.predicted
-                .get(&player)
-                .is_none_or(|&count| count < MAX_DOUBLES + usize::from(doubled))
-        };
-        let sight = self.interest.sight(&world.screen(entity));
-        let mut kinds =
-            self.audiences.kinds(world, entity, (&self.players, &sight, personal), may_double);
-        if old.iter().any(|at| self.blocks[at.block()].kind.precision == Precision::Rounded) {
-            let interpolated = kinds.iter_mut().filter(|kind| kind.store == Store::Interpolated);
-            interpolated.for_each(|kind| kind.precision = Precision::Rounded);
-        }
-
-        let mut placements = SmallVec::new();
-        let mut missing: SmallVec<[_; 2]> = kinds.iter().collect();
-        for at in old {
-            let kind = &self.blocks[at.block()].kind;
-            if let Some(kept) = missing.iter().position(|wanted| *wanted == kind) {
-                missing.remove(kept);
-                placements.push(at);
-                if reveiled {
-                    self.fill(world, entity, at, faults);
-                }
-                continue;
-            }
-            let (store, viewers) = (kind.store, kind.viewers);
-            self.post_departures((entity, born, world.contains(entity)), (store, viewers), &kinds);
-            self.count_predicted(store, viewers, -1);
-            self.blocks.remove(at);
-        }
-        for kind in missing {
-            self.count_predicted(kind.store, kind.viewers, 1);
-            placements.push(self.place(world, entity, kind, faults));
-        }
-        match placements.is_empty() {
-            true => self.records.remove(entity),
-            false => self.records.insert(entity, Record { born, placements }),
-        };
-    }
-
-    /// Tells those of `viewers` for whom no new row takes over in `store`.
-    fn post_departures(
-        &mut self,
-        (id, born, alive): (Entity, Tick, bool),
-        (store, viewers): (Store, Viewers),
-        kinds: &[Kind],
-    ) {
-        let candidates = match viewers {
-            Viewers::Only(player) => {
-                self.players.binary_search(&player).map_or(0..0, |at| at..at + 1)
-            }
-            _ => 0..self.players.len(),
-        };
-        for at in candidates.filter(|&at| viewers.include(self.players[at])) {
-            let mut remaining = kinds.iter().filter(|kind| kind.viewers.include(self.players[at]));
-            let departure = if alive { Departure::Hidden } else { Departure::Despawned };
-            let departure = remaining.clone().next().is_none().then_some(departure);
-            if remaining.all(|kind| kind.store != store) {
-                self.mail[at].push((
-                    Some(born),
-                    Notice { tick: self.tick, id, what: What::Left(store, departure) },
-                ));
-            }
-        }
-    }
-
-    fn count_predicted(&mut self, store: Store, viewers: Viewers, change: isize) {
-        if let (Store::Predicted, Viewers::Only(player)) = (store, viewers) {
-            let count = self.predicted.remove(&player).unwrap_or(0).saturating_add_signed(change);
-            self.predicted.extend((count > 0).then_some((player, count)));
-        }
-    }
-
-    /// Gives the entity a row of this kind, and fills it with what the entity has of that kind.
-    fn place(
-        &mut self,
-        world: &World,
-        entity: Entity,
-        kind: &Kind,
-        faults: &mut Faults,
-    ) -> Placement {
-        let at = self.blocks.add(&world.schema, kind, entity, self.tick);
-        self.blocks[at.block()].stirred |= 1 << at.row();
-        self.fill(world, entity, at, faults);
-        at
-    }
-
-    fn fill(&mut self, world: &World, entity: Entity, at: Placement, faults: &mut Faults) {
-        let block = self.blocks.write(at.block());
-        for part in 0..block.kind.parts.len() {
-            let component = block.kind.parts[part].0;
-            let from = world.columns[component].ids().find(entity);
-            if let Some(from) = from {
-                let changes = &[Change { entity, at: from, fields: FieldMask::MAX }];
-                let writes = Writes { rows: 1 << at.row(), sources: &[0; ROWS], changes };
-                block.fill((world, &self.veils), component, writes, faults);
-            }
-        }
     }
 }
