@@ -6,6 +6,7 @@ mod compare;
 mod features;
 mod game;
 mod messages;
+mod replay;
 mod run;
 mod scenario;
 mod session;
@@ -52,6 +53,11 @@ enum Command {
     },
     /// Reads the table of `compare` from standard input, and prints it as an SVG chart.
     Chart,
+    /// Records a minute of `crowd`, and times that, its playback and seeks.
+    Replay {
+        /// A new file, which is left for `retick inspect`.
+        file: PathBuf,
+    },
     /// Plays recorded motion to one client, and also prints the bits for each live row.
     Trace {
         /// CSV with the columns tick,id,alive,px,py,pz,qx,qy,qz,qw,vx,vy,vz,wx,wy,wz.
@@ -83,9 +89,17 @@ fn execute(Arguments { scenario, scale, threads, bevy, command }: Arguments) -> 
             print!("{}", chart::draw(&std::io::read_to_string(std::io::stdin())?)?);
             return Ok(ExitCode::SUCCESS);
         }
+        (Some(Command::Replay { file }), _) => {
+            let figures = replay::run(&file)?;
+            return report(&figures, figures.verified);
+        }
         (Some(Command::Trace { file }), _) => run::Outcome::new("trace", trace::play(&file)?),
         (None, name) => run::run(name.context("name a scenario")?, scale, threads, bevy)?,
     };
-    println!("{}", serde_json::to_string(&outcome)?);
-    Ok(if outcome.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    report(&outcome, outcome.verified)
+}
+
+fn report(figures: &impl serde::Serialize, verified: bool) -> Result<ExitCode> {
+    println!("{}", serde_json::to_string(figures)?);
+    Ok(if verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -281,13 +281,13 @@ impl<G: Game + Clone, P: Pilot<G>> Session<G, P> {
 }
 
 /// In microseconds.
-fn mean_and_p99(times: &mut [Duration]) -> (f64, f64) {
+pub fn mean_and_p99(times: &mut [Duration]) -> (f64, f64) {
     times.sort_unstable();
     let micros = |time: Duration| (time.as_secs_f64() * 1e7).round() / 10.0;
     let mean = times.iter().sum::<Duration>() / times.len() as u32;
     (micros(mean), micros(times[times.len() * 99 / 100]))
 }
 
-fn megabytes(bytes: usize) -> f64 {
+pub fn megabytes(bytes: usize) -> f64 {
     (bytes as f64 / 1e5).round() / 10.0
 }

@@ -81,19 +81,33 @@ impl std::fmt::Display for FieldLayout {
 
 /// The world at one moment, as its difference from the frame before.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Frame {
+pub(super) struct Frame<D = Vec<Delta>> {
     pub tick: Tick,
     pub fraction: f32,
     /// Only in a *key frame*, which differs from an empty world, and so can be sought.
     pub level: Option<String>,
-    pub deltas: Vec<Delta>,
+    pub deltas: D,
     /// The kind, id, tick and value of each.
     pub effects: Vec<(u32, Entity, Tick, Packed)>,
 }
 
-impl Frame {
+/// A frame in memory. Its deltas stay in the body of its record, which takes a quarter of the room.
+pub(super) type Stored = Frame<Box<[u8]>>;
+
+impl Stored {
+    pub fn new(Frame { tick, fraction, level, effects, .. }: Frame, body: &[u8]) -> Self {
+        Self { tick, fraction, level, effects, deltas: body.into() }
+    }
+
     pub fn time(&self) -> Moment {
         Moment { tick: self.tick, fraction: self.fraction }
+    }
+
+    pub fn decode_deltas(&self) -> Vec<Delta> {
+        match postcard::from_bytes(&self.deltas) {
+            Ok(Record::Frame(frame)) => frame.deltas,
+            _ => unreachable!("the frame was read from these bytes"),
+        }
     }
 }
 
@@ -180,8 +194,8 @@ pub(super) fn write(record: &Record, out: &mut Vec<u8>) -> std::io::Result<usize
 
 pub(super) struct Damaged;
 
-/// Takes a record off the front, if all of it is there.
-pub(super) fn read(bytes: &mut &[u8]) -> Result<Option<Record>, Damaged> {
+/// Takes a record off the front, if all of it is there. It comes with its body.
+pub(super) fn read<'a>(bytes: &mut &'a [u8]) -> Result<Option<(Record, &'a [u8])>, Damaged> {
     let Some((&[a, b, c, d, ref checked @ ..], rest)) = bytes.split_first_chunk::<8>() else {
         return Ok(None);
     };
@@ -194,7 +208,7 @@ pub(super) fn read(bytes: &mut &[u8]) -> Result<Option<Record>, Damaged> {
     (check(body) == *checked).then_some(()).ok_or(Damaged)?;
     *bytes = rest;
     match postcard::take_from_bytes(body) {
-        Ok((record, [])) => Ok(Some(record)),
+        Ok((record, [])) => Ok(Some((record, body))),
         _ => Err(Damaged),
     }
 }

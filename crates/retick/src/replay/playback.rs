@@ -1,6 +1,6 @@
 //! Plays a recording into a view.
 
-use super::format::{self, Frame, Layout};
+use super::format::{self, Layout, Stored};
 use super::{Recording, RecordingError};
 use crate::client::Event;
 use crate::field::{Packed, Place, Shape};
@@ -153,7 +153,7 @@ impl Playback {
         self.view.predicted_time = self.view.time;
     }
 
-    fn effects_of(&self, frame: &Frame) -> impl Iterator<Item = Event> {
+    fn effects_of(&self, frame: &Stored) -> impl Iterator<Item = Event> {
         let effects = frame.effects.iter().filter_map(|(kind, id, tick, value)| {
             let Link(kind, places) = self.effects[*kind as usize].as_ref()?;
             let schema = &self.worlds[0].schema;
@@ -183,7 +183,7 @@ impl Playback {
                 .filter(|it| it.0.is_some())
                 .for_each(|it| it.1.clear());
         }
-        for delta in &frame.deltas {
+        for delta in &frame.decode_deltas() {
             let Some(Link(id, places)) = &self.components[delta.component as usize] else {
                 continue;
             };

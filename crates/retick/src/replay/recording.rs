@@ -1,7 +1,7 @@
 //! Reads a recording, without knowing its game.
 
 use super::RecordingError;
-use super::format::{self, Damaged, Frame, Header, MAGIC, Record, Sample, VERSION};
+use super::format::{self, Damaged, Frame, Header, MAGIC, Record, Sample, Stored, VERSION};
 use crate::client::Explanation;
 use crate::limits::{MAX_FIELDS, MAX_START_TICK, MAX_TICK_RATE};
 use crate::time::Tick;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub struct Recording {
     pub(super) header: Option<Arc<Header>>,
     /// They ascend, and the first is a key frame.
-    pub(super) frames: VecDeque<Arc<Frame>>,
+    pub(super) frames: VecDeque<Arc<Stored>>,
     /// The ticks of the key frames.
     keys: VecDeque<Tick>,
     /// The frames before this tick only lead up to it.
@@ -44,7 +44,8 @@ impl Recording {
         // After a power cut, a file can end in zeros that were never written.
         let length = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
         let mut recording = Self::default();
-        recording.extend(&bytes[..length])?;
+        // In pieces, since each is copied.
+        bytes[..length].chunks(1 << 20).try_for_each(|piece| recording.extend(piece))?;
         recording.ticks().map(|_| recording).ok_or(RecordingError::Empty)
     }
 
@@ -74,24 +75,26 @@ impl Recording {
         }
         loop {
             let (mut after, corrupt) = (*rest, RecordingError::Corrupt(self.taken));
-            let Some(record) = format::read(&mut after).map_err(|Damaged| corrupt.clone())? else {
+            let Some((record, body)) =
+                format::read(&mut after).map_err(|Damaged| corrupt.clone())?
+            else {
                 return Ok(());
             };
-            self.add(record).ok_or(corrupt)?;
+            self.add(record, body).ok_or(corrupt)?;
             self.taken += (rest.len() - after.len()) as u64;
             *rest = after;
         }
     }
 
     /// `None` if it makes no sense.
-    fn add(&mut self, record: Record) -> Option<()> {
+    fn add(&mut self, record: Record, body: &[u8]) -> Option<()> {
         match (record, &self.header) {
             (Record::Header(header), None) if is_sound(&header) => {
                 self.header = Some(Arc::new(header))
             }
             (Record::Frame(frame), Some(header)) if self.fits(&frame, header) => {
                 self.keys.extend(frame.level.is_some().then_some(frame.tick));
-                self.frames.push_back(Arc::new(frame))
+                self.frames.push_back(Arc::new(Stored::new(frame, body)))
             }
             (Record::Name(player, name), Some(_)) => _ = self.names.insert(player, name),
             (Record::Sample(it), Some(header))
