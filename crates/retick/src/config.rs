@@ -21,8 +21,8 @@ pub struct ServerConfig {
     pub tick_rate: u32,
     /// The tick before the first that runs. The default is 0.
     pub start_tick: Tick,
-    /// Clients get a snapshot after every this many ticks, and at least five times a second if the
-    /// tick rate allows. The default is 1.
+    /// Clients get a snapshot after every this many ticks. More than 1 has to leave five snapshots a
+    /// second. The default is 1.
     pub ticks_per_snapshot: u32,
     /// The most bytes that a client gets for each tick, on average. The default is `None`.
     pub budget_bytes: Option<usize>,

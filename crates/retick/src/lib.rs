@@ -39,7 +39,7 @@
 //! }
 //! ```
 //!
-//! This crate has no sockets, threads or clocks: bytes and time go in, and bytes, events and a view
+//! This crate has no sockets or clocks: bytes and time go in, and bytes, events and a view
 //! come out. `retick-net` carries the bytes over QUIC, and `retick-lab` over simulated links.
 //!
 //! | To | Start at |

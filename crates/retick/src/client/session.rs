@@ -275,14 +275,10 @@ impl<G: Game> Session<G> {
         display.build(&mut host.view, &scene, events);
         display.presence.forget_before(*settled - self.rate.whole_ticks(RETURN_MEMORY), &scene);
         let horizon = predictor.first().min(*settled) - self.rate.whole_ticks(HISTORY);
-        let progress =
-            Progress { heard: receiver.heard, settled: *settled, shown: times.shown.tick, horizon };
-        self.effects.update(
-            &mut receiver.effects,
-            &mut predictor.timeline.effects,
-            progress,
-            events,
-        );
+        let (heard, shown) = (receiver.heard, times.shown.tick);
+        let progress = Progress { heard, settled: *settled, shown, horizon, rolled_back };
+        let effects = (&mut receiver.effects, &mut predictor.timeline.effects);
+        self.effects.update(effects, &host.view, progress, events);
         let schema = &host.empty.schema;
         if !schema.rpcs.is_empty() || !schema.prefabs.is_empty() {
             self.departed.note(&display.departures, times.shown.tick, self.rate);

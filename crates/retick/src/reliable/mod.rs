@@ -48,7 +48,7 @@ pub enum MessageError {
     Mirrored,
     /// A buffered RPC was addressed to an entity.
     #[error("an entity keeps no buffered RPC: address one of its identities instead")]
-    Unbuffered,
+    BufferedToEntity,
 }
 
 impl From<Rejection> for MessageError {

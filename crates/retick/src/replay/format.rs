@@ -81,31 +81,37 @@ impl std::fmt::Display for FieldLayout {
 
 /// The world at one moment, as its difference from the frame before.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Frame<D = Vec<Delta>> {
+pub(super) struct Frame {
     pub tick: Tick,
     pub fraction: f32,
     /// Only in a *key frame*, which differs from an empty world, and so can be sought.
     pub level: Option<String>,
-    pub deltas: D,
+    pub deltas: Vec<Delta>,
     /// The kind, id, tick and value of each.
     pub effects: Vec<(u32, Entity, Tick, Packed)>,
 }
 
-/// A frame in memory. Its deltas stay in the body of its record, which takes a quarter of the room.
-pub(super) type Stored = Frame<Box<[u8]>>;
+/// A frame in memory. It stays the body of its record, which takes a quarter of the room.
+pub(super) struct Stored {
+    pub tick: Tick,
+    pub fraction: f32,
+    pub level: Option<String>,
+    pub has_effects: bool,
+    body: Box<[u8]>,
+}
 
 impl Stored {
     pub fn new(Frame { tick, fraction, level, effects, .. }: Frame, body: &[u8]) -> Self {
-        Self { tick, fraction, level, effects, deltas: body.into() }
+        Self { tick, fraction, level, has_effects: !effects.is_empty(), body: body.into() }
     }
 
     pub fn time(&self) -> Moment {
         Moment { tick: self.tick, fraction: self.fraction }
     }
 
-    pub fn decode_deltas(&self) -> Vec<Delta> {
-        match postcard::from_bytes(&self.deltas) {
-            Ok(Record::Frame(frame)) => frame.deltas,
+    pub fn decode(&self) -> Frame {
+        match postcard::from_bytes(&self.body) {
+            Ok(Record::Frame(frame)) => frame,
             _ => unreachable!("the frame was read from these bytes"),
         }
     }

@@ -154,13 +154,14 @@ impl Playback {
     }
 
     fn effects_of(&self, frame: &Stored) -> impl Iterator<Item = Event> {
-        let effects = frame.effects.iter().filter_map(|(kind, id, tick, value)| {
-            let Link(kind, places) = self.effects[*kind as usize].as_ref()?;
+        let effects = if frame.has_effects { frame.decode().effects } else { Vec::new() };
+        let effects = effects.into_iter().filter_map(|(kind, id, tick, value)| {
+            let Link(kind, places) = self.effects[kind as usize].as_ref()?;
             let schema = &self.worlds[0].schema;
             Some(Emitted::confirmed(
                 schema,
-                (*kind, EffectId(*id), *tick),
-                schema.effects[*kind].unpack(value, places),
+                (*kind, EffectId(id), tick),
+                schema.effects[*kind].unpack(&value, places),
             ))
         });
         let all = &self.recording.cancelled;
@@ -183,7 +184,7 @@ impl Playback {
                 .filter(|it| it.0.is_some())
                 .for_each(|it| it.1.clear());
         }
-        for delta in &frame.decode_deltas() {
+        for delta in &frame.decode().deltas {
             let Some(Link(id, places)) = &self.components[delta.component as usize] else {
                 continue;
             };

@@ -182,6 +182,13 @@ impl Blocks {
         }
     }
 
+    /// Whether a row that has just been filled would show a bad value.
+    pub fn needs_rounding(&self, at: Placement) -> bool {
+        let Block { kind, faulty, .. } = &self[at.block()];
+        (kind.store, kind.precision) == (Store::Interpolated, Precision::Exact)
+            && faulty >> at.row() & 1 != 0
+    }
+
     /// Whether a newcomer of this kind is likely to move, going by the others.
     pub fn is_restless(&self, kind: &Kind) -> bool {
         let [moving, resting] = [Precision::Rounded, Precision::Exact].map(|precision| {
@@ -206,6 +213,7 @@ impl Blocks {
         block.differing |= 1 << row;
         block.stirs.0 = block.stirs.0.map(|rows| rows & !(1 << row));
         block.stirred &= !(1 << row);
+        block.faulty &= !(1 << row);
         block.stirred |= RowMask::from(kind.precision == Precision::Rounded) << row;
         (members.ids[row], members.since[row]) = (entity, tick);
         if row == block.table.width() {

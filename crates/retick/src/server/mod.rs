@@ -372,6 +372,7 @@ impl<G: Game> Server<G> {
 
     /// For tests: keeps all that each tick sees and does, until [`Self::replay_kept_ticks`] or a
     /// change of level.
+    #[doc(hidden)]
     pub fn keep_ticks(&mut self) {
         self.authority.takes = Some(Vec::new());
     }
@@ -383,6 +384,7 @@ impl<G: Game> Server<G> {
     ///
     /// If no ticks are being kept.
     #[track_caller]
+    #[doc(hidden)]
     pub fn replay_kept_ticks(&mut self, twin: &G) -> Option<Difference> {
         let takes = self.authority.takes.take();
         rehearsal::rehearse(

@@ -72,9 +72,9 @@ impl<'a> Caused<'a> {
 
     /// Numbers what follows apart from all that the cause does under other keys.
     ///
-    /// A cause numbers its spawns and effects of one type in turn. If it makes the same type for two
-    /// reasons, and a client can foresee only one of them, give each reason a key. Otherwise the
-    /// client takes the server's surprise for the confirmation of its own guess.
+    /// A cause numbers its spawns and effects of one type in turn, so one that a client has not
+    /// foreseen takes the number of the next. An effect is still known by its tick and value. A key for
+    /// each reason also keeps spawns apart, and effects whose tick or value the client gets wrong.
     pub fn keyed(self, key: u8) -> Self {
         Self { key: u32::from(key).wrapping_mul(0x9e37_79b1) << 2, ..self }
     }
@@ -134,7 +134,8 @@ impl<'a> Caused<'a> {
         let kind = self.scope.world.schema.effect_kind::<E>();
         let id = self.mint((kind as u32) << 2 | EFFECT);
         if self.scope.guess().is_some() || action() {
-            self.scope.emit(id, self.screens(), effect);
+            let emitter = if let Origin::Entity(it) = self.origin { Some(it) } else { None };
+            self.scope.emit(id, (emitter, self.screens()), effect);
         }
     }
 
@@ -227,7 +228,12 @@ impl<'a> Caused<'a> {
 
 impl Scope<'_> {
     #[track_caller]
-    pub(super) fn emit<E: Effect>(&self, id: Option<Entity>, causes: Vec<Screen>, mut effect: E) {
+    pub(super) fn emit<E: Effect>(
+        &self,
+        id: Option<Entity>,
+        (emitter, causes): (Option<Entity>, Vec<Screen>),
+        mut effect: E,
+    ) {
         let (kind, mut targets) = (self.world.schema.effect_kind::<E>(), Vec::new());
         if self.is_screened() {
             effect.visit_ids(&mut |&mut id| {
@@ -238,6 +244,7 @@ impl Scope<'_> {
             id: EffectId(id),
             tick: self.tick,
             predicted: self.guess().is_some() && !id.is_client_only(),
+            emitter,
             kind,
             name: E::NAME,
             causes,

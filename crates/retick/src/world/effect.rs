@@ -6,7 +6,8 @@ use crate::time::Tick;
 use std::fmt;
 use std::sync::Arc;
 
-/// Tells one effect from all others. It is the same on every peer.
+/// Tells one effect from all others. It is the same on every peer, unless a client has spent it on a
+/// wrong guess.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EffectId(pub(crate) Entity);
 
@@ -16,6 +17,8 @@ pub struct Emitted {
     pub(crate) id: EffectId,
     pub(crate) tick: Tick,
     pub(crate) predicted: bool,
+    /// The entity that has caused it, if `tick` has run here.
+    pub(crate) emitter: Option<Entity>,
     /// Its place among the schema's effects.
     pub(crate) kind: usize,
     pub(crate) name: &'static str,
@@ -33,7 +36,7 @@ impl Emitted {
         value: Erased,
     ) -> Self {
         let (name, causes, targets) = (schema.effects[kind].fields.name, Vec::new(), Vec::new());
-        Self { id, tick, predicted: false, kind, name, value, causes, targets }
+        Self { id, tick, predicted: false, emitter: None, kind, name, value, causes, targets }
     }
 
     /// The effect, if it is an `E`.

@@ -222,7 +222,7 @@ impl<'a, G: Game> Sim<'a, G> {
     }
 
     /// Whether the entity exists, as far as this peer knows.
-    pub fn exists(&self, entity: Entity) -> bool {
+    pub fn contains(&self, entity: Entity) -> bool {
         self.scope.exists(entity)
     }
 
@@ -274,7 +274,7 @@ impl<'a, G: Game> Sim<'a, G> {
     /// Sends an effect to all clients, none of which predicts it. In a client's `tick` it does nothing.
     #[track_caller]
     pub fn emit(&self, effect: impl Effect) {
-        self.scope.emit(self.scope.next_effect_id(), Vec::new(), effect);
+        self.scope.emit(self.scope.next_effect_id(), (None, Vec::new()), effect);
     }
 
     /// On the server, random numbers that no client can work out. On a client, `None`.

@@ -165,7 +165,10 @@ fn a_buffered_call_gives_its_latest_to_later_observers() {
     }
     let other = lab.server().identities().of(root)[1];
     lab.server_mut().send(To::Owner, other, Banner(20)).unwrap();
-    assert_eq!(lab.server_mut().send(To::All, root, Banner(0)), Err(MessageError::Unbuffered));
+    assert_eq!(
+        lab.server_mut().send(To::All, root, Banner(0)),
+        Err(MessageError::BufferedToEntity)
+    );
     assert_eq!(heard::<Banner>(&mut lab, first), [1, 11, 2, 12, 20].map(Banner));
     let late = lab.join();
     assert_eq!(heard::<Banner>(&mut lab, late), [2, 12].map(Banner));

@@ -163,18 +163,46 @@ fn a_press_from_outside_its_tick_says_what_to_write() {
 }
 
 #[test]
-fn keys_keep_a_surprise_from_confirming_a_guess() {
+fn a_surprise_does_not_confirm_a_guess() {
+    // A key even covers a press that runs late, and so leaves no effect at the tick of the guess.
+    for (key, blackout) in [(0, 0), (1, 0), (1, 20)] {
+        let game = Toy::with(move |sim| {
+            sim.each(|trapped, _: &mut Mark| sim.cause(trapped).keyed(key).emit(Bang(2)));
+            sim.each(|trapped, _: &mut Mark| _ = sim.entity(trapped).remove::<Mark>());
+            each_shot(sim, |_, shooter| sim.cause(shooter).emit(Bang(1)));
+        });
+        let (mut lab, [player]) = settled(game, Link::rtt_ms(150), 1);
+        let figure = lab.figure(player);
+        lab.tap(player, fire());
+        lab.server_mut().edit(|sim| _ = sim.entity(figure).insert(Mark(0)));
+        lab.blackout(true, blackout);
+        lab.run(90);
+        assert_eq!(story(&mut lab, player), ["guess 1", "bang 2", "confirmed"], "{key} {blackout}");
+    }
+}
+
+#[test]
+fn a_wrong_guess_takes_nothing_from_the_later_effects_of_its_entity() {
+    // The server drops the first of three, and the client learns that after the second.
     let game = Toy::with(|sim| {
-        sim.each(|trapped, _: &mut Mark| sim.cause(trapped).keyed(1).emit(Bang(2)));
-        sim.each(|trapped, _: &mut Mark| _ = sim.entity(trapped).remove::<Mark>());
-        each_shot(sim, |_, shooter| sim.cause(shooter).emit(Bang(1)));
+        sim.each_controlled(|entity, _, _: &mut Body| match sim.tick().0 {
+            400 if sim.is_server() => {}
+            tick @ (400 | 410 | 430) => sim.cause(entity).emit(Bang(tick as i32)),
+            _ => {}
+        });
     });
-    let (mut lab, [player]) = settled(game, Link::rtt_ms(150), 1);
-    let figure = lab.figure(player);
-    lab.tap(player, fire());
-    lab.server_mut().edit(|sim| _ = sim.entity(figure).insert(Mark(0)));
-    lab.run(90);
-    assert_eq!(story(&mut lab, player), ["guess 1", "bang 2", "confirmed"]);
+    let (mut lab, [player]) = settled(game, Link::rtt_ms(300), 1);
+    lab.run(480);
+    let (mut ticks, mut story) = (std::collections::BTreeMap::new(), Vec::new());
+    for event in lab.take_events(player) {
+        match event {
+            Event::Effect(it) => assert_eq!(ticks.insert(it.id(), it.tick().0), None),
+            Event::Confirmed(id) => story.push((ticks[&id], true)),
+            Event::Cancelled(id) => story.push((ticks[&id], false)),
+            _ => {}
+        }
+    }
+    assert_eq!((story, ticks.len()), (vec![(400, false), (410, true), (430, true)], 3));
 }
 
 #[test]

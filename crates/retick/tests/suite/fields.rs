@@ -180,8 +180,11 @@ fn a_bad_value_on_the_server_is_named_once_and_does_no_harm() {
         let rollbacks = lab.client(owner).stats().rollbacks;
         lab.set(entity, |probe| *probe = Probe { plain: bad, stepped: bad, snapped: [1.0, bad] });
         lab.run(15);
-        let shown = lab.shown::<Probe>(other, entity).unwrap();
-        assert_eq!((shown.stepped, shown.snapped), (clamped, [1.0, clamped]));
+        for _ in 0..150 {
+            let shown = lab.shown::<Probe>(other, entity).unwrap();
+            assert_eq!((shown.stepped, shown.snapped), (clamped, [1.0, clamped]));
+            lab.run(1);
+        }
         lab.settle().unwrap();
         assert_eq!(lab.client(owner).stats().rollbacks, rollbacks + 1);
 

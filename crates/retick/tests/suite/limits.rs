@@ -19,6 +19,7 @@ fn settings() {
             ServerConfig { tick_rate: MAX_TICK_RATE + over, ..server() },
             ServerConfig { start_tick: Tick(MAX_START_TICK + u64::from(over)), ..server() },
             ServerConfig { budget_bytes: Some(MIN_BUDGET_BYTES - over as usize), ..server() },
+            ServerConfig { ticks_per_snapshot: 12 + over, ..server() },
             ServerConfig { encoding_threads: 256 + over as usize, ..server() },
             ServerConfig { max_rewind: MAX_REWIND + NANOSECOND * over, ..server() },
         ] {

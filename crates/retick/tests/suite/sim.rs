@@ -47,7 +47,7 @@ fn a_loop_can_spawn_despawn_and_restructure() {
         for (n, &entity) in ids.iter().enumerate() {
             let (alive, marked) = (matches!(n % 4, 0 | 3), n % 4 == 0);
             assert_eq!(sim.get(entity), alive.then(|| body(n as f32)));
-            assert_eq!((sim.exists(entity), sim.get::<Mark>(entity).is_some()), (alive, marked));
+            assert_eq!((sim.contains(entity), sim.get::<Mark>(entity).is_some()), (alive, marked));
         }
         assert_eq!(sim.iter::<Mark>().filter(|(_, mark)| mark.0 == -1).count(), 150);
     });
@@ -107,7 +107,7 @@ fn a_client_reads_other_entities_as_confirmed_and_cannot_write_them() {
     let game = Toy::with(move |sim| {
         sim.each(|_, mark: &mut Mark| mark.0 = sim.tick().0 as i32);
         for (entity, Mark(confirmed)) in sim.iter::<Mark>().filter(|_| !sim.is_server()) {
-            assert!(sim.exists(entity) && !sim.simulates(entity));
+            assert!(sim.contains(entity) && !sim.simulates(entity));
             assert_eq!(sim.update(entity, |mark: &mut Mark| mark.0 = -1), Some(()));
             assert_eq!(sim.get(entity), Some(Mark(confirmed)));
             assert_eq!(sim.spawn(Mark(-1)).id(), Entity::NONE);

@@ -47,6 +47,31 @@ fn a_rare_move_is_shown_exactly_and_a_steady_one_is_rounded() {
 }
 
 #[test]
+fn a_resting_entity_stays_exact_for_each_viewer_while_its_rows_are_sorted_anew() {
+    let (mut lab, [first]) = settled(Toy::new(), Link::rtt_ms(100), 1);
+    let entity = lab.spawn(body(0.0));
+    lab.server_mut().edit(|sim| _ = sim.entity(entity).set_room(Some(1)));
+    let mut players = vec![first];
+    for tick in 0..400 {
+        if tick == 13 {
+            players.push(lab.join());
+        }
+        lab.server_mut().edit(|sim| {
+            for &player in &players {
+                sim.set_viewpoint(player, Viewpoint { rooms: [1].into(), ..Viewpoint::default() });
+            }
+            if tick % 10 == 0 {
+                sim.entity(entity).teleport();
+            }
+        });
+        lab.set(entity, |it: &mut Body| it.x = 0.12345 * tick.min(100) as f32);
+        lab.run(1);
+        let is_exact = |&player| shown_x(&lab, player, entity) == 0.12345 * 100.0;
+        assert!(tick < 200 || players.iter().all(is_exact), "tick {tick}");
+    }
+}
+
+#[test]
 fn a_lossy_link_gets_each_change_until_it_is_acknowledged() {
     let (good, lossy) = (cost(Link::rtt_ms(200)), cost(Link::rtt_ms(200).loss(0.15)));
     assert!(lossy > 4 * good, "{good} and {lossy}");

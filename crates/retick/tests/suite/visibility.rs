@@ -155,7 +155,7 @@ fn overheard(secret: u32) -> Vec<Vec<u8>> {
                     };
                 });
             }
-            for entity in hidden.into_iter().filter(|&it| sim.exists(it) && secret > 0) {
+            for entity in hidden.into_iter().filter(|&it| sim.contains(it) && secret > 0) {
                 sim.update(entity, |place: &mut Place| place.0[1] = rng.f32() * 5.0);
                 sim.cause(entity).emit(Bang(rng.i32(..)));
                 if tick == 50 * secret {

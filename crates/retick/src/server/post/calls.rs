@@ -63,7 +63,7 @@ impl<G: Game> Server<G> {
         let ((post, outlook), target) = (self.post(), target.into());
         let kind = post.identities.schema.rpc_kind::<R>();
         if R::RULES.buffered && matches!(target, Target::Entity(_)) {
-            return Err(MessageError::Unbuffered);
+            return Err(MessageError::BufferedToEntity);
         }
         let receivers = post.receivers(to, target, outlook)?;
         match to {

@@ -72,10 +72,12 @@ impl Publisher {
         let sight = self.interest.sight(&world.screen(entity));
         let mut kinds =
             self.audiences.kinds(world, entity, (&self.players, &sight, personal), may_double);
-        let moves =
-            old.iter().any(|at| self.blocks[at.block()].kind.precision == Precision::Rounded);
+        let had = old.iter().map(|at| &self.blocks[at.block()].kind);
+        let moves = had.clone().any(|kind| kind.precision == Precision::Rounded);
         for kind in kinds.iter_mut().filter(|kind| kind.store == Store::Interpolated) {
-            if moves || old.is_empty() && self.blocks.is_restless(kind) {
+            // Rows come to rest one by one, and must not wake each other.
+            let rests = || had.clone().any(|old| old == kind);
+            if moves && !rests() || old.is_empty() && self.blocks.is_restless(kind) {
                 kind.precision = Precision::Rounded;
             }
         }
@@ -150,7 +152,11 @@ impl Publisher {
     ) -> Placement {
         let at = self.blocks.add(&world.schema, kind, entity, self.tick);
         self.fill(world, entity, at, faults);
-        at
+        if !self.blocks.needs_rounding(at) {
+            return at;
+        }
+        self.blocks.remove(at);
+        self.place(world, entity, &Kind { precision: Precision::Rounded, ..kind.clone() }, faults)
     }
 
     fn fill(&mut self, world: &World, entity: Entity, at: Placement, faults: &mut Faults) {
