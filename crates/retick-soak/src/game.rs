@@ -64,7 +64,7 @@ pub struct Glow;
 #[derive(State, Clone, Default)]
 pub struct Treasure(pub String);
 
-/// While the world entity has this, presses do nothing on the server. Clients do not know.
+/// While the world entity has this, presses and footsteps do nothing on the server. Clients do not know.
 #[derive(State, Clone, Default)]
 #[net(server)]
 pub struct Ban;
@@ -142,14 +142,19 @@ impl Game for Fair {
 
     fn joined(&self, sim: &Sim<Self>, player: PlayerId) {
         let figure = Figure { password: password(player), ..Figure::default() };
-        sim.spawn((Body::default(), figure)).controlled_by(player);
+        let predictors = [Predictors::Owner, Predictors::OnRequest, Predictors::Everyone];
+        let predictors = predictors[(self.script.wrapping_add(player.0.into()) % 3) as usize];
+        sim.spawn((Body::default(), figure)).controlled_by(player).predicted_by(predictors);
     }
 
     fn tick(&self, sim: &Sim<Self>) {
-        let mut presses = Vec::new();
-        sim.each_controlled(|_, controls, (body, figure): &mut (Body, Figure)| {
+        let (mut presses, is_allowed) = (Vec::new(), sim.get::<Ban>(Entity::WORLD).is_none());
+        sim.each_controlled(|entity, controls, (body, figure): &mut (Body, Figure)| {
             body.at[0] = (body.at[0] + controls.walk) % 100.0;
             body.heading = (body.heading + controls.look) % 8.0;
+            if controls.walk > 1.0 && sim.tick().0.is_multiple_of(7) && is_allowed {
+                sim.cause(entity).emit(Bang::default());
+            }
             if let Some(press) = controls.fire.pressed() {
                 let seen = sim.iter_seen::<Body>(press);
                 figure.shots += 1;
@@ -157,7 +162,7 @@ impl Game for Fair {
                 presses.push(press);
             }
         });
-        for press in presses.into_iter().filter(|_| sim.get::<Ban>(Entity::WORLD).is_none()) {
+        for press in presses.into_iter().filter(|_| is_allowed) {
             let mut rng = Rng::with_seed(sim.cause(press).random().bits());
             (0..2).for_each(|_| self.meddle(sim, &mut rng, Some(press), &[0, 1, 2].map(PlayerId)));
         }

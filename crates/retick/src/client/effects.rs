@@ -65,7 +65,7 @@ impl Effects {
             self.renumber(arrived.iter().chain(replayed), &view.schema);
         }
         for effect in arrived.drain(..) {
-            let (id, tick) = (effect.id, effect.tick);
+            let id = effect.id;
             match self.guessed.remove(&id) {
                 Some(guess) => self.verdicts.push(Event::Confirmed(guess.id)),
                 None => {
@@ -73,7 +73,8 @@ impl Effects {
                     self.queued.push_back(Emitted { id, ..effect });
                 }
             }
-            self.make_certain(id, tick);
+            // After a stall it can be old, and the prediction older still.
+            self.make_certain(id, progress.heard.max(progress.shown));
         }
         while let Some(effect) = self.queued.pop_front_if(|effect| effect.tick <= progress.shown) {
             events.push(Event::Effect(effect));
