@@ -81,14 +81,14 @@ impl<G: Game> Predictor<G> {
             has_read_news: false,
             is_faithful: history[end].is_pure,
         };
-        for at in start + 1..=end {
+        for (at, known) in history.iter().enumerate().take(end + 1).skip(start + 1) {
             let (previous, tick) = (it.outcome.clone(), self.first + at as u64);
             rules.simulate(&mut it.outcome, &previous, tick, true);
             Timeline::default().record(rules.journal, tick);
-            it.has_read_news |= it.outcome.digest != history[at].digest.or(Some(0));
-            it.is_faithful &= it.outcome.dropped == history[at].dropped
-                && !self.sticky.differ(&it.outcome.world, &history[at].world)
-                && !self.sticky.differ(&previous.world, &history[at].world);
+            it.has_read_news |= it.outcome.digest != known.digest.or(Some(0));
+            it.is_faithful &= it.outcome.dropped == known.dropped
+                && !self.sticky.differ(&it.outcome.world, &known.world)
+                && !self.sticky.differ(&previous.world, &known.world);
         }
         it
     }
