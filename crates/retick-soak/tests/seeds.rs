@@ -14,3 +14,13 @@ fn three_hundred_seeds_pass_and_test_something() {
         assert!(output.status.success() && !report.contains(" 0 "), "{report}");
     }
 }
+
+/// After a long stall, these predict from an old count of an entity's effects.
+#[test]
+fn an_old_id_is_not_delivered_again() {
+    for seed in [2_244, 2_543, 3_936, 4_242] {
+        let mut soak = retick_soak::Soak::new(seed);
+        (0..12 * soak.tick_rate()).try_for_each(|_| soak.play()).unwrap();
+        soak.finish().unwrap();
+    }
+}

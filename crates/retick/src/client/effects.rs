@@ -21,6 +21,8 @@ pub(super) struct Progress {
     pub shown: Tick,
     /// No replay reaches this far back.
     pub horizon: Tick,
+    /// After this tick, the prediction has counted every effect up to it, and gives none of their ids again.
+    pub verified: Tick,
     pub rolled_back: bool,
 }
 
@@ -73,7 +75,6 @@ impl Effects {
                     self.queued.push_back(Emitted { id, ..effect });
                 }
             }
-            // After a stall it can be old, and the prediction older still.
             self.make_certain(id, progress.heard.max(progress.shown));
         }
         while let Some(effect) = self.queued.pop_front_if(|effect| effect.tick <= progress.shown) {
@@ -83,10 +84,11 @@ impl Effects {
         let decided = progress.heard.min(progress.settled);
         timeline.retain(|effect| effect.tick > decided.max(progress.horizon));
         self.frame += 1;
+        let known = progress.heard.max(progress.verified);
         for effect in timeline.iter() {
             if let Some(guess) = self.guessed.get_mut(&effect.id) {
                 guess.frame = self.frame;
-            } else if effect.tick > progress.heard && !self.certain.contains_key(&effect.id) {
+            } else if effect.tick > known && !self.certain.contains_key(&effect.id) {
                 events.push(Event::Effect(self.deliver(effect, &view.schema)));
             }
         }
@@ -96,7 +98,8 @@ impl Effects {
             self.guessed.extract_if(.., |_, it| it.frame != self.frame && it.tick <= decided);
         self.verdicts.extend(wrong.map(|(_, guess)| Event::Cancelled(guess.id)));
         events.append(&mut self.verdicts);
-        while let Some((_, id)) = self.expiry.pop_front_if(|(tick, _)| *tick < progress.horizon) {
+        let outgrown = progress.verified.min(progress.horizon);
+        while let Some((_, id)) = self.expiry.pop_front_if(|(tick, _)| *tick < outgrown) {
             self.certain.remove(&id);
         }
         self.spent

@@ -24,8 +24,9 @@ use std::time::Duration;
 /// ticks already.
 const MAX_INPUT_BURST: Duration = Duration::from_millis(150);
 
-/// For how long an entity that has left by prediction counts as returning if it comes back.
-const RETURN_MEMORY: Duration = Duration::from_secs(30);
+/// For how long an entity that has left by prediction counts as returning if it comes back, and the
+/// longest that an effect's id is kept for a prediction that the server does not put right.
+const MEMORY: Duration = Duration::from_secs(30);
 
 /// The parts of a client that outlive a level.
 pub(super) struct Host<G: Game> {
@@ -66,7 +67,9 @@ pub(super) struct Session<G: Game> {
     decoded: Decoded,
     pub journal: Journal,
     predictor: Predictor<G>,
-    /// The newest tick that is right as a whole, and the one up to which the server has also used
+    /// The newest tick that is right as a whole.
+    verified: Tick,
+    /// That or the oldest that can be rolled back, and the one up to which the server has also used
     /// every press.
     vouched: Tick,
     settled: Tick,
@@ -115,6 +118,7 @@ impl<G: Game> Session<G> {
             decoded: Decoded::new(empty.clone()),
             journal,
             predictor: Predictor::new(empty, tick),
+            verified: tick,
             vouched: tick,
             settled: tick,
             effects: Effects::default(),
@@ -232,10 +236,10 @@ impl<G: Game> Session<G> {
         self.predictor.adopt_sticky(&rules.confirmed, self.settled);
         for (&spoken, word) in self.receiver.words.range_mut(self.predictor.first()..=tick) {
             word.checked = true;
-            self.vouched = if word.is_whole() { self.vouched.max(spoken) } else { self.vouched };
+            self.verified = if word.is_whole() { self.verified.max(spoken) } else { self.verified };
         }
         // Without whole snapshots, what can no longer be rolled back has to count as settled.
-        self.vouched = self.vouched.max(self.predictor.first());
+        self.vouched = self.verified.max(self.predictor.first());
         self.settled =
             self.waiting_inputs().map(|(stamp, _)| stamp - 1).fold(self.vouched, Ord::min);
         mismatch.is_some()
@@ -273,10 +277,12 @@ impl<G: Game> Session<G> {
             smoothing: host.config.smoothing,
         };
         display.build(&mut host.view, &scene, events);
-        display.presence.forget_before(*settled - self.rate.whole_ticks(RETURN_MEMORY), &scene);
+        let forgotten = *settled - self.rate.whole_ticks(MEMORY);
+        display.presence.forget_before(forgotten, &scene);
         let horizon = predictor.first().min(*settled) - self.rate.whole_ticks(HISTORY);
         let (heard, shown) = (receiver.heard, times.shown.tick);
-        let progress = Progress { heard, settled: *settled, shown, horizon, rolled_back };
+        let verified = self.verified.max(forgotten);
+        let progress = Progress { heard, settled: *settled, shown, horizon, verified, rolled_back };
         let effects = (&mut receiver.effects, &mut predictor.timeline.effects);
         self.effects.update(effects, &host.view, progress, events);
         let schema = &host.empty.schema;
