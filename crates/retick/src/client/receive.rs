@@ -233,12 +233,12 @@ impl Receiver {
         }
     }
 
-    /// Call it once the view has acted on them.
-    pub fn forget_old_tenures(&mut self) {
+    /// Call it once the view has acted on them. The prediction knows of those up to `verified`.
+    pub fn forget_old_tenures(&mut self, verified: Tick) {
+        let horizon = verified.min(self.heard - self.history_ticks);
         // A packet on the bulk channel can be of any age, and must not bring back what has left.
         for store in Store::BOTH.into_iter().filter(|_| !self.bulk_pending) {
-            self.ledgers[store]
-                .forget_before(self.read_from[store].min(self.heard - self.history_ticks));
+            self.ledgers[store].forget_before(self.read_from[store].min(horizon));
         }
     }
 

@@ -25,7 +25,7 @@ use std::time::Duration;
 const MAX_INPUT_BURST: Duration = Duration::from_millis(150);
 
 /// For how long an entity that has left by prediction counts as returning if it comes back, and the
-/// longest that an effect's id is kept for a prediction that the server does not put right.
+/// longest that the past is kept for a prediction that the server does not put right.
 const MEMORY: Duration = Duration::from_secs(30);
 
 /// The parts of a client that outlive a level.
@@ -67,7 +67,8 @@ pub(super) struct Session<G: Game> {
     decoded: Decoded,
     pub journal: Journal,
     predictor: Predictor<G>,
-    /// The newest tick that is right as a whole.
+    /// The newest tick that is right as a whole, but never more than [`MEMORY`] ago. The prediction may
+    /// not know of what has happened since, and so do it again or keep what has ended.
     verified: Tick,
     /// That or the oldest that can be rolled back, and the one up to which the server has also used
     /// every press.
@@ -242,6 +243,7 @@ impl<G: Game> Session<G> {
         self.vouched = self.verified.max(self.predictor.first());
         self.settled =
             self.waiting_inputs().map(|(stamp, _)| stamp - 1).fold(self.vouched, Ord::min);
+        self.verified = self.verified.max(self.settled - self.rate.whole_ticks(MEMORY));
         mismatch.is_some()
     }
 
@@ -277,11 +279,9 @@ impl<G: Game> Session<G> {
             smoothing: host.config.smoothing,
         };
         display.build(&mut host.view, &scene, events);
-        let forgotten = *settled - self.rate.whole_ticks(MEMORY);
-        display.presence.forget_before(forgotten, &scene);
+        display.presence.forget_before(*settled - self.rate.whole_ticks(MEMORY), &scene);
         let horizon = predictor.first().min(*settled) - self.rate.whole_ticks(HISTORY);
-        let (heard, shown) = (receiver.heard, times.shown.tick);
-        let verified = self.verified.max(forgotten);
+        let (heard, shown, verified) = (receiver.heard, times.shown.tick, self.verified);
         let progress = Progress { heard, settled: *settled, shown, horizon, verified, rolled_back };
         let effects = (&mut receiver.effects, &mut predictor.timeline.effects);
         self.effects.update(effects, &host.view, progress, events);
@@ -304,7 +304,7 @@ impl<G: Game> Session<G> {
             self.waiting_inputs().filter_map(|(_, seen)| seen).chain(self.gatherer.oldest_seen());
         let oldest = seen.map(|seen| seen.tick).fold(first.min(times.shown.tick), Ord::min);
         self.receiver.read_from = [first.min(times.shown.tick), oldest - 1];
-        self.receiver.forget_old_tenures();
+        self.receiver.forget_old_tenures(self.verified);
 
         host.stats.round_trip = self.clock.round_trip.unwrap_or_default();
         host.stats.lead_ticks = times.predicted.tick.since(self.receiver.newest);

@@ -319,3 +319,33 @@ fn an_entity_that_a_client_has_killed_unseen_never_shows_the_guessed_value() {
         assert!(lab.client(player).view().iter::<Health>().all(|(_, it)| it.points == 4));
     }
 }
+
+#[test]
+fn what_has_ended_during_a_stall_stays_gone_while_the_prediction_catches_up() {
+    for late in 325..330 {
+        let config = ServerConfig { partial_snapshots: Some(1), ..ServerConfig::default() };
+        let mut lab = Lab::with_config(Toy::new(), config, Link::rtt_ms(40), 1);
+        let player = lab.join();
+        // Those that drift keep every snapshot from being whole.
+        let [first, second, ..] = [0.0, 0.0, 1.0, 2.0].map(|drift| {
+            lab.server_mut().edit(|sim| sim.spawn(Body { x: 0.0, drift }).owned_by(player).id())
+        });
+        lab.run(120);
+        lab.take_events(player);
+        // One of the stall's last snapshots comes well after it, and rolls back to a stale world.
+        let (mut count, mut held) = (0, Vec::new());
+        lab.intercept(move |packet| {
+            count += u32::from(!packet.to_server);
+            if !packet.to_server && (count == late || count == late + 12) {
+                std::mem::swap(&mut held, &mut packet.bytes);
+            }
+            !packet.bytes.is_empty()
+        });
+        lab.stall_client(player, ms(5_500));
+        for entity in [first, second] {
+            lab.server_mut().edit(|sim| sim.despawn(entity));
+            lab.run(200);
+        }
+        assert_eq!(story(&mut lab, player), ["left Despawned"; 2], "{late}");
+    }
+}
