@@ -113,17 +113,35 @@ pub(crate) trait RecordOps: Record {
     /// NaN or too large.
     #[inline(always)]
     fn round(&mut self, precision: Precision) -> FieldMask {
+        // Without a branch between them, the floats of all fields share vectors.
+        let (this, mut all_fit) = (&*self, true);
+        let fit = &mut all_fit;
+        for_fields!(Self, [this: &'a R, precision: Precision, fit: &'a mut bool], |member: F| {
+            if let Some(step) = member.policy.wire_step(*precision) {
+                **fit &= fits((member.get)(this), Some(step));
+            }
+        });
+        let faulty = if all_fit { 0 } else { self.clamp(precision) };
+        let this = self;
+        for_fields!(Self, [this: &'a mut R, precision: Precision], |member: F| {
+            if let Some(step) = member.policy.wire_step(*precision) {
+                each_leaf((member.get_mut)(this), &mut Round(step));
+            }
+        });
+        faulty
+    }
+
+    /// Makes the fields fit their steps, and returns those that did not.
+    #[cold]
+    #[inline(never)]
+    fn clamp(&mut self, precision: Precision) -> FieldMask {
         let mut faulty = 0;
         let (this, mask) = (self, &mut faulty);
         for_fields!(Self, [this: &'a mut R, precision: Precision, mask: &'a mut FieldMask], |member: F| {
-            if let Some(step) = member.policy.wire_step(*precision) {
-                let value = (member.get_mut)(this);
-                if !fits(value, Some(step)) {
-                    std::hint::cold_path();
-                    **mask |= member.bit;
-                    each_leaf(value, &mut Clamp(step));
-                }
-                each_leaf(value, &mut Round(step));
+            let (value, step) = ((member.get_mut)(this), member.policy.wire_step(*precision));
+            if let Some(step) = step.filter(|_| !fits(value, step)) {
+                **mask |= member.bit;
+                each_leaf(value, &mut Clamp(step));
             }
         });
         faulty

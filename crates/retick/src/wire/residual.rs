@@ -111,7 +111,10 @@ fn total_bits(residuals: &[u32; SAMPLE]) -> u32 {
 pub(super) fn write(out: &mut BitWriter<'_>, values: &[i32], guess: Guess<'_>) {
     let differs = match guess {
         Guess::Fresh => values.iter().any(|&value| value != 0),
-        Guess::Base(base) | Guess::Slope { base, .. } => values != base,
+        // The first row mostly settles it, without a call.
+        Guess::Base(base) | Guess::Slope { base, .. } => {
+            values.first() != base.first() || values != base
+        }
     };
     if !out.flag(differs) {
         return;
@@ -119,7 +122,7 @@ pub(super) fn write(out: &mut BitWriter<'_>, values: &[i32], guess: Guess<'_>) {
     let mut samples = [[0; SAMPLE]; 2];
     fill(&mut samples[0], values, guess, false);
     fill(&mut samples[1], values, guess, true);
-    let totals = samples.each_ref().map(total_bits);
+    let totals = [total_bits(&samples[0]), total_bits(&samples[1])];
     let clever = out.flag(totals[1] < totals[0]);
     if values.len() <= SHORT_LANE {
         return write_short(out, &samples[usize::from(clever)][..values.len()], guess);

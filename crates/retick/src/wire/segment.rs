@@ -325,7 +325,7 @@ struct Selection {
 }
 
 impl Selection {
-    #[inline]
+    #[inline(always)]
     fn new(rows: RowMask) -> Self {
         if rows & rows.wrapping_add(1) == 0 {
             return Self { count: rows.trailing_ones() as usize, scattered: None };

@@ -29,6 +29,24 @@ pub trait Bundle: Clone + 'static {
     #[doc(hidden)]
     fn put(self, lenders: &mut Self::Lenders<'_>, entity: Entity);
 
+    /// Visits those of `entities` that have all the components. As an argument, the `input` is known
+    /// to stay as it is, so what follows from it alone is worked out before the loop.
+    #[doc(hidden)]
+    #[inline(never)]
+    fn lend<I>(
+        lenders: &mut Self::Lenders<'_>,
+        entities: &[Entity],
+        input: &I,
+        visit: &mut impl FnMut(Entity, &I, &mut Self),
+    ) {
+        for &entity in entities {
+            if let Some(mut components) = Self::take(lenders, entity) {
+                visit(entity, input, &mut components);
+                components.put(lenders, entity);
+            }
+        }
+    }
+
     #[doc(hidden)]
     fn insert(self, world: &World, entity: Entity, accepts: &impl Fn(Home) -> bool);
 

@@ -12,17 +12,19 @@ pub(crate) struct Column<T> {
     ids: Ids,
     /// Chunk for chunk and row for row, the values of `ids`.
     chunks: Vec<Arc<Vec<T>>>,
+    /// The chunks that the last assignment has displaced, as storage for the next copies.
+    spare: Vec<Arc<Vec<T>>>,
 }
 
 impl<T> Default for Column<T> {
     fn default() -> Self {
-        Self { ids: Ids::default(), chunks: Vec::new() }
+        Self { ids: Ids::default(), chunks: Vec::new(), spare: Vec::new() }
     }
 }
 
 impl<T> Clone for Column<T> {
     fn clone(&self) -> Self {
-        Self { ids: self.ids.clone(), chunks: self.chunks.clone() }
+        Self { ids: self.ids.clone(), chunks: self.chunks.clone(), spare: Vec::new() }
     }
 
     /// Touches no count of a chunk that the two share already.
@@ -31,10 +33,12 @@ impl<T> Clone for Column<T> {
             self.ids = source.ids.clone();
         }
         self.chunks.truncate(source.chunks.len());
+        self.spare.clear();
         let (kept, added) = source.chunks.split_at(self.chunks.len());
         for (ours, theirs) in self.chunks.iter_mut().zip(kept) {
             if !Arc::ptr_eq(ours, theirs) {
-                *ours = theirs.clone();
+                let old = std::mem::replace(ours, theirs.clone());
+                self.spare.extend(Some(old).filter(Arc::is_unique));
             }
         }
         self.chunks.extend_from_slice(added);
@@ -48,7 +52,7 @@ impl<T: Clone> Column<T> {
         let chunks = rows
             .chunks(ROWS)
             .map(|chunk| Arc::new(chunk.iter().map(|row| value(&row.1)).collect()));
-        Self { ids: Ids::from_chunks(ids), chunks: chunks.collect() }
+        Self { ids: Ids::from_chunks(ids), chunks: chunks.collect(), spare: Vec::new() }
     }
 
     #[inline(always)]
@@ -63,13 +67,23 @@ impl<T: Clone> Column<T> {
 
     #[inline(always)]
     pub fn row_mut(&mut self, at: Cursor) -> &mut T {
-        &mut Arc::make_mut(&mut self.chunks[at.chunk])[at.row]
+        let chunk = &mut self.chunks[at.chunk];
+        if !chunk.is_unique() {
+            Self::unshare(chunk, self.spare.pop().unwrap_or_default());
+        }
+        &mut Arc::make_mut(chunk)[at.row]
+    }
+
+    #[inline(never)]
+    fn unshare(chunk: &mut Arc<Vec<T>>, mut copy: Arc<Vec<T>>) {
+        Arc::make_mut(&mut copy).clone_from(chunk);
+        *chunk = copy;
     }
 
     /// The row, if writing to it needs no copy.
     #[inline(always)]
     pub fn unshared_row(&mut self, at: Cursor) -> Option<&mut T> {
-        Arc::get_mut(&mut self.chunks[at.chunk]).map(|rows| &mut rows[at.row])
+        Arc::get_mut(self.chunks.get_mut(at.chunk)?)?.get_mut(at.row)
     }
 
     #[inline(always)]

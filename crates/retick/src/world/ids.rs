@@ -127,6 +127,7 @@ impl Ids {
 
     #[inline(always)]
     fn search(&self, at: &mut Cursor, entity: Entity) -> bool {
+        std::hint::cold_path();
         let found;
         (*at, found) = self.search_from(at.chunk, entity);
         found

@@ -47,10 +47,11 @@ impl<T: State> Shared<T> {
         Lender { shared: self, at: Cursor::default(), outermost, mark: 0 }
     }
 
-    /// Puts back a row that may have moved, gone or been written since `overwritten` was `mark`
-    /// long.
+    /// Puts back a row whose chunk may be shared, and that may have moved, gone or been written since
+    /// `overwritten` was `mark` long.
+    #[cold]
     #[inline(never)]
-    fn put_contested(&self, mut at: Cursor, mark: usize, entity: Entity, mut value: T) {
+    fn put_back(&self, mut at: Cursor, mark: usize, entity: Entity, mut value: T) {
         let mut column = self.column.borrow_mut();
         let Some(current) = column.seek(&mut at, entity) else { return };
         let overwritten = self.overwritten.borrow();
@@ -84,28 +85,29 @@ impl<T: State> Lender<'_, T> {
     #[inline(always)]
     pub(crate) fn take(&mut self, entity: Entity) -> Option<T> {
         if !self.outermost {
+            std::hint::cold_path();
             self.mark = self.shared.overwritten.borrow().len();
         }
-        self.shared.column.borrow().seek(&mut self.at, entity).cloned()
+        self.shared.column.borrow_mut().seek(&mut self.at, entity).cloned()
     }
 
     #[inline(always)]
     pub(crate) fn put(&mut self, entity: Entity, value: T) {
+        let at = self.at;
+        self.at.row += 1;
         if self.outermost && !self.shared.disturbed.get() {
             let mut column = self.shared.column.borrow_mut();
-            if let Some(row) = column.unshared_row(self.at) {
-                *row = value;
-            } else if !unchanged(column.row(self.at), &value) {
+            if let Some(row) = column.unshared_row(at) {
+                return *row = value;
+            } else if unchanged(column.row(at), &value) {
                 // An unchanged chunk stays shared, and every later step passes over it.
-                *column.row_mut(self.at) = value;
-            }
-        } else {
-            self.shared.put_contested(self.at, self.mark, entity, value);
-            if self.outermost {
-                self.shared.calm();
+                return;
             }
         }
-        self.at.row += 1;
+        self.shared.put_back(at, self.mark, entity, value);
+        if self.outermost {
+            self.shared.calm();
+        }
     }
 }
 

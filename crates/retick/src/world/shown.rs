@@ -132,6 +132,14 @@ impl<T: State> Shown<T> {
         self.ids.iter().zip(&self.values).filter_map(|(id, value)| Some((*id, value.as_ref()?)))
     }
 
+    /// Entities that came in order have slots in order, so a `guess` mostly saves the hashing.
+    #[inline(always)]
+    fn slot_near(&self, guess: Slot, entity: Entity) -> Option<Slot> {
+        let at = guess as usize;
+        let is_right = self.ids.get(at) == Some(&entity) && self.values[at].is_some();
+        if is_right { Some(guess) } else { self.slot(entity) }
+    }
+
     #[inline(always)]
     fn set(&mut self, slot: Slot, value: T) {
         self.values[slot as usize] = Some(value);
@@ -256,13 +264,14 @@ impl<T: State> AnyShown for Shown<T> {
     fn show_predicted(&mut self, span: Span<'_>, drawn: Span<'_>, cuts: &[Entity]) {
         let (now, before) = (span.now.column::<T>(), span.before.column::<T>());
         let others = [&*before, &*drawn.now.column(), &*drawn.before.column()];
-        let mut at = Cursor::default();
+        let (mut at, mut next) = (Cursor::default(), 0);
         for (chunk, (ids, rows)) in now.chunks().enumerate() {
             if others.iter().all(|other| now.shares_chunk(other, chunk)) {
                 continue;
             }
             for (entity, value) in ids.iter().zip(rows) {
-                let Some(&slot) = self.slots.get(entity) else { continue };
+                let Some(slot) = self.slot_near(next, *entity) else { continue };
+                next = slot + 1;
                 let mut value = value.clone();
                 if let Some(earlier) = before.seek(&mut at, *entity) {
                     at.row += 1;

@@ -108,12 +108,7 @@ impl<'a, G: Game> Sim<'a, G> {
     pub fn each<B: Bundle>(&self, mut visit: impl FnMut(Entity, &mut B)) {
         let (ids, mut lenders) = (self.candidates::<B>(), B::lenders(self.scope.world));
         for chunk in ids.chunks() {
-            for &entity in chunk.iter() {
-                if let Some(mut components) = B::take(&mut lenders, entity) {
-                    visit(entity, &mut components);
-                    components.put(&mut lenders, entity);
-                }
-            }
+            B::lend(&mut lenders, chunk, &(), &mut |entity, (), it| visit(entity, it));
         }
     }
 
@@ -123,17 +118,12 @@ impl<'a, G: Game> Sim<'a, G> {
     #[track_caller]
     pub fn each_controlled<B: Bundle>(&self, mut visit: impl FnMut(Entity, &G::Input, &mut B)) {
         let owners = self.scope.world.columns[OWNER].column::<Owner>().clone();
-        let (mut lenders, mut known) = (B::lenders(self.scope.world), (Owner::default(), None));
-        for (ids, owners) in owners.chunks() {
-            for (&entity, &owner) in ids.iter().zip(owners) {
-                if owner != known.0 {
-                    known = (owner, self.input(owner.player).filter(|_| owner.controls));
-                }
-                if let Some(input) = known.1
-                    && let Some(mut components) = B::take(&mut lenders, entity)
-                {
-                    visit(entity, input, &mut components);
-                    components.put(&mut lenders, entity);
+        let mut lenders = B::lenders(self.scope.world);
+        for (mut ids, owners) in owners.chunks() {
+            for run in owners.chunk_by(Owner::eq) {
+                let owned = ids.split_off(..run.len()).unwrap_or_default();
+                if let Some(input) = self.input(run[0].player).filter(|_| run[0].controls) {
+                    B::lend(&mut lenders, owned, input, &mut visit);
                 }
             }
         }
