@@ -275,7 +275,7 @@ impl Flat {
 }
 
 /// A whole record as a recording keeps it: its lanes, and its blobs end to end.
-#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Packed {
     pub lanes: Vec<i32>,
     #[serde(with = "serde_bytes")]

@@ -256,11 +256,14 @@ impl Last {
             let old = rows
                 .entry(entity)
                 .or_insert_with(|| (is_new = true, Packed::new(new.lanes.len())).1);
-            if is_new || *old != new {
+            // Comparing two unallocated vectors is very slow in glibc's `memcmp` for AVX-512.
+            let has_blobs = !(old.blobs.is_empty() && new.blobs.is_empty());
+            let is_patched = has_blobs && old.blobs != new.blobs;
+            if is_new || is_patched || old.lanes != new.lanes {
                 delta.lanes.extend(
                     new.lanes.iter().zip(&old.lanes).map(|(new, old)| new.wrapping_sub(*old)),
                 );
-                if old.blobs != new.blobs {
+                if is_patched {
                     delta
                         .patches
                         .push((written.len() as u32, Patch::between(&old.blobs, &new.blobs)));
